@@ -1,0 +1,1 @@
+//! Reads, expands, indexes and searches documents with Tantivy.

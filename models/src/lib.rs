@@ -1,0 +1,1 @@
+//! Keyphrase generation on ONNX Runtime.

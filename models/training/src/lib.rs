@@ -1,0 +1,1 @@
+//! Trains kpindex's keyphrase models.

@@ -1,0 +1,1 @@
+//! Retrieval experiments: topics, runs, metrics and significance.
