@@ -1,1 +1,4 @@
 //! Keyphrase generation on ONNX Runtime.
+
+pub mod phrase;
+pub mod porter;
