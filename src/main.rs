@@ -1,1 +1,75 @@
-fn main() {}
+//! The `kpindex` command: options, progress and messages.
+
+mod build;
+mod eval;
+mod generator;
+mod options;
+mod output;
+mod progress;
+mod reproduce;
+mod search;
+mod table;
+mod tune;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+/// Adds the keyphrases that documents lack to a Tantivy index, so that plain BM25 finds more.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: options::Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Index documents, with the keyphrases that they lack
+    Build(build::Options),
+    /// Search an index for one query, or for a file of topics
+    Search(search::Options),
+    /// Score runs against relevance judgements, and compare each with the first
+    Eval(eval::Options),
+    /// Choose an index's ranking parameters on judged topics
+    Tune(tune::Options),
+    /// Run an experiment file and check its figures
+    Reproduce(reproduce::Options),
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { command, common }: Cli) -> Result<()> {
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(common.threads().get())
+        .build_global()
+        .context("cannot start the threads; ask for fewer with --threads")?;
+    match command {
+        Command::Build(options) => build::run(&options, &common),
+        Command::Search(options) => search::run(&options, &common),
+        Command::Eval(options) => eval::run(&options, &common),
+        Command::Tune(options) => tune::run(&options, &common),
+        Command::Reproduce(options) => reproduce::run(&options, &common),
+    }
+}
+
+/// Whoever reads the output, such as `head`, has seen enough.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == ErrorKind::BrokenPipe)
+}

@@ -1,1 +1,28 @@
 //! Reads, expands, indexes and searches documents with Tantivy.
+//!
+//! A [`Corpus`] yields [`Document`]s, [`build`] writes any stream of them to a folder, and a
+//! [`Searcher`] ranks the documents of the [`Index`] there with Lucene's BM25.
+
+#![warn(missing_docs)]
+
+mod analyzer;
+mod author_keyphrases;
+mod build;
+mod corpus;
+mod document;
+mod index;
+mod lines;
+mod schema;
+mod search;
+mod settings;
+
+pub use analyzer::{Analyzer, Stemmer};
+pub use author_keyphrases::KeyphraseClass;
+pub use build::{BuildOptions, BuildSummary, build, store_ranking};
+pub use corpus::Corpus;
+pub use document::Document;
+pub use index::{DocNumber, Index};
+pub use kpindex_models::phrase::ScoredPhrase;
+pub use lines::Lines;
+pub use search::{Feedback, Hit, NoFeedback, Query, Rm3, Searcher, TermShare};
+pub use settings::{IndexInfo, Preset, Ranking};

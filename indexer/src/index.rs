@@ -1,0 +1,214 @@
+//! An index opened for reading, with its documents numbered across segments.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tantivy::schema::{Field, IndexRecordOption};
+use tantivy::store::StoreReader;
+use tantivy::{InvertedIndexReader, SegmentReader};
+
+use crate::schema::{Fields, ID, LENGTH, TITLE_LENGTH};
+use crate::{Document, IndexInfo};
+
+/// A document's place in an open [`Index`], from 0. It differs from one build to the next.
+pub type DocNumber = u32;
+
+struct Segment {
+    first: DocNumber,
+    store: StoreReader,
+    searched: [(Field, Arc<InvertedIndexReader>); 3],
+}
+
+impl Segment {
+    fn searched(&self, field: Field) -> &InvertedIndexReader {
+        let found = self
+            .searched
+            .iter()
+            .find(|(searched, _)| *searched == field);
+        &found.expect("only searched fields are asked for").1
+    }
+}
+
+/// A snapshot of an index; later builds do not change it.
+pub struct Index {
+    info: IndexInfo,
+    pub(crate) fields: Fields,
+    segments: Vec<Segment>,
+    /// Each document's number of terms, and how many of them are in the title.
+    pub(crate) lengths: Vec<(u32, u32)>,
+    ids: Ids,
+}
+
+impl Index {
+    /// Opens the index in `folder`, which may be write-protected.
+    pub fn open(folder: &Path) -> Result<Self> {
+        Self::read(folder).with_context(|| format!("cannot open the index {}", folder.display()))
+    }
+
+    fn read(folder: &Path) -> Result<Self> {
+        let fields = Fields::new();
+        let tantivy = fields.open_index(folder)?;
+        let commit = tantivy.load_metas()?;
+        let mut index = Self {
+            info: IndexInfo::from_payload(commit.payload.as_deref())?,
+            fields,
+            segments: Vec::new(),
+            lengths: Vec::new(),
+            ids: Ids::default(),
+        };
+        for segment in commit.segments {
+            ensure!(
+                !segment.has_deletes(),
+                "another program deleted documents from it; build it again"
+            );
+            SegmentReader::open(&tantivy.segment(segment))
+                .map_err(anyhow::Error::from)
+                .and_then(|reader| index.add_segment(&reader))
+                .context("it is damaged; build it again")?;
+        }
+        index.ids.sort();
+        Ok(index)
+    }
+
+    fn add_segment(&mut self, reader: &SegmentReader) -> Result<()> {
+        let searched = |field| reader.inverted_index(field).map(|terms| (field, terms));
+        let Fields {
+            contents,
+            title,
+            absent,
+            ..
+        } = self.fields;
+        self.segments.push(Segment {
+            first: self.len(),
+            // No cache: hits are scattered, and threads would queue for it.
+            store: reader.get_store_reader(0)?,
+            searched: [searched(contents)?, searched(title)?, searched(absent)?],
+        });
+        let columns = reader.fast_fields();
+        let (lengths, title_lengths) = (columns.u64(LENGTH)?, columns.u64(TITLE_LENGTH)?);
+        let lengths = lengths.values.iter().zip(title_lengths.values.iter());
+        self.lengths
+            .extend(lengths.map(|(all, title)| (all as u32, title as u32)));
+        self.ids.add_segment(reader)
+    }
+
+    /// How the index was built, and its ranking.
+    pub fn info(&self) -> &IndexInfo {
+        &self.info
+    }
+
+    /// The number of documents, which is never 0.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> u32 {
+        self.lengths.len() as u32
+    }
+
+    /// A document's id.
+    pub fn id(&self, document: DocNumber) -> &str {
+        self.ids.by_rank(self.id_rank(document))
+    }
+
+    /// The place of a document's id among all ids in byte order, which breaks ties.
+    pub(crate) fn id_rank(&self, document: DocNumber) -> u32 {
+        self.ids.ranks[document as usize]
+    }
+
+    /// A document as it was given to the build.
+    pub fn document(&self, document: DocNumber) -> Result<Document> {
+        let segment = &self.segments[self
+            .segments
+            .partition_point(|segment| segment.first <= document)
+            - 1];
+        let stored = segment
+            .store
+            .get(document - segment.first)
+            .context("the index is damaged; build it again")?;
+        self.fields.restore(&stored)
+    }
+
+    /// How many documents have `term` in their contents.
+    pub(crate) fn document_frequency(&self, term: &str) -> Result<u32> {
+        let mut frequency = 0;
+        for segment in &self.segments {
+            let found = segment.searched(self.fields.contents).terms().get(term)?;
+            frequency += found.map_or(0, |term| term.doc_freq);
+        }
+        Ok(frequency)
+    }
+
+    /// The documents that have `term` in `field`, in order, with its frequency there.
+    pub(crate) fn postings(&self, field: Field, term: &str) -> Result<Vec<(DocNumber, u32)>> {
+        let mut postings = Vec::new();
+        for segment in &self.segments {
+            let reader = segment.searched(field);
+            let Some(term) = reader.terms().get(term)? else {
+                continue;
+            };
+            postings.reserve(term.doc_freq as usize);
+            let mut blocks =
+                reader.read_block_postings_from_terminfo(&term, IndexRecordOption::WithFreqs)?;
+            while !blocks.docs().is_empty() {
+                let block = blocks.docs().iter().zip(blocks.freqs());
+                postings.extend(
+                    block.map(|(&document, &frequency)| (segment.first + document, frequency)),
+                );
+                blocks.advance();
+            }
+        }
+        Ok(postings)
+    }
+}
+
+/// All ids, in memory: Tantivy's dictionary decodes a block for each, too slow for 1,000 hits.
+#[derive(Default)]
+struct Ids {
+    text: String,
+    /// Where each id is in `text`; in byte order once sorted.
+    spans: Vec<(usize, usize)>,
+    /// For each document, the position of its id in `spans`.
+    ranks: Vec<u32>,
+}
+
+impl Ids {
+    fn add_segment(&mut self, reader: &SegmentReader) -> Result<()> {
+        let column = reader.fast_fields().str(ID)?.context("it has no ids")?;
+        let first = self.spans.len() as u32;
+        let mut ids = column.dictionary().stream()?;
+        while ids.advance() {
+            let start = self.text.len();
+            self.text.push_str(str::from_utf8(ids.key())?);
+            self.spans.push((start, self.text.len()));
+        }
+        self.ranks.extend(
+            column
+                .ords()
+                .values
+                .iter()
+                .map(|ordinal| first + ordinal as u32),
+        );
+        Ok(())
+    }
+
+    fn sort(&mut self) {
+        let mut order: Vec<u32> = (0..self.spans.len() as u32).collect();
+        // The stable sort, because it merges the segments' sorted runs.
+        order.sort_by_key(|&position| self.by_rank(position));
+        let mut new_ranks = vec![0; order.len()];
+        for (rank, &position) in (0..).zip(&order) {
+            new_ranks[position as usize] = rank;
+        }
+        self.spans = order
+            .iter()
+            .map(|&position| self.spans[position as usize])
+            .collect();
+        for rank in &mut self.ranks {
+            *rank = new_ranks[*rank as usize];
+        }
+    }
+
+    fn by_rank(&self, rank: u32) -> &str {
+        let (start, end) = self.spans[rank as usize];
+        &self.text[start..end]
+    }
+}

@@ -1,0 +1,116 @@
+//! The fields of the Tantivy index, which are the same under every preset.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use tantivy::TantivyDocument;
+use tantivy::schema::{
+    FAST, Field, IndexRecordOption, STORED, Schema, TextFieldIndexing, TextOptions, Value,
+};
+
+use crate::Document;
+
+/// The names of the fast fields. The lengths are exact, unlike Tantivy's field norms, so that the
+/// title can be weighted at search time.
+pub const ID: &str = "id";
+pub const LENGTH: &str = "length";
+pub const TITLE_LENGTH: &str = "title_length";
+
+/// The frequency in the `absent` field that stands for a weight of 1.
+pub const FULL_WEIGHT: u32 = 255;
+
+#[derive(Clone)]
+pub struct Fields {
+    pub schema: Schema,
+    /// The terms of the title, the text and any appended phrases.
+    pub contents: Field,
+    /// The terms of the title once more, and the title as stored.
+    pub title: Field,
+    /// Terms that `contents` lacks; their frequencies are quantised weights.
+    pub absent: Field,
+    pub length: Field,
+    pub title_length: Field,
+    id: Field,
+    text: Field,
+    other_fields: Field,
+    phrases: Field,
+}
+
+impl Fields {
+    pub fn new() -> Self {
+        let indexing = TextFieldIndexing::default()
+            .set_tokenizer("kpindex")
+            .set_index_option(IndexRecordOption::WithFreqs);
+        let searched = TextOptions::default().set_indexing_options(indexing);
+        let mut schema = Schema::builder();
+        Self {
+            contents: schema.add_text_field("contents", searched.clone()),
+            title: schema.add_text_field("title", searched.clone() | STORED),
+            absent: schema.add_text_field("absent", searched),
+            length: schema.add_u64_field(LENGTH, FAST),
+            title_length: schema.add_u64_field(TITLE_LENGTH, FAST),
+            id: schema.add_text_field(ID, FAST | STORED),
+            text: schema.add_text_field("text", STORED),
+            other_fields: schema.add_text_field("fields", STORED),
+            phrases: schema.add_text_field("phrases", STORED),
+            schema: schema.build(),
+        }
+    }
+
+    /// Opens the Tantivy index in `folder`, if it is one of ours.
+    pub fn open_index(&self, folder: &Path) -> Result<tantivy::Index> {
+        ensure!(
+            folder.exists(),
+            "there is no such folder; `kpindex build` makes an index"
+        );
+        ensure!(
+            folder.join("meta.json").is_file(),
+            "it is not a kpindex index"
+        );
+        let index = tantivy::Index::open_in_dir(folder)
+            .ok()
+            .context("its meta.json is unreadable, damaged or another program's")?;
+        ensure!(
+            index.schema() == self.schema,
+            "it is a Tantivy index that this kpindex did not build"
+        );
+        Ok(index)
+    }
+
+    pub fn store(&self, document: &Document) -> Result<TantivyDocument> {
+        let mut stored = TantivyDocument::with_capacity(document.text.len() + 512);
+        stored.add_text(self.id, &document.id);
+        stored.add_text(self.title, &document.title);
+        stored.add_text(self.text, &document.text);
+        if !document.fields.is_empty() {
+            stored.add_text(self.other_fields, serde_json::to_string(&document.fields)?);
+        }
+        if document.expanded || !document.absent.is_empty() {
+            stored.add_text(
+                self.phrases,
+                serde_json::to_string(&(&document.present, &document.absent))?,
+            );
+        }
+        Ok(stored)
+    }
+
+    pub fn restore(&self, stored: &TantivyDocument) -> Result<Document> {
+        let get = |field| stored.get_first(field).and_then(|value| value.as_str());
+        let text_of = |field| get(field).unwrap_or_default().to_owned();
+        let phrases = get(self.phrases).map(serde_json::from_str).transpose()?;
+        let expanded = phrases.is_some();
+        let (present, absent) = phrases.unwrap_or_default();
+        Ok(Document {
+            id: text_of(self.id),
+            title: text_of(self.title),
+            text: text_of(self.text),
+            fields: get(self.other_fields)
+                .map(serde_json::from_str)
+                .transpose()?
+                .unwrap_or_default(),
+            present,
+            absent,
+            expanded,
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! What an index remembers about how it was built and how it ranks.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error as NameError, StrDeserializer};
+use serde::{Deserialize, Serialize};
+
+use crate::{Analyzer, KeyphraseClass};
+
+/// Raised whenever older programs would misread a new index, or this one an old index.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// How generated phrases enter the index, and the ranking that goes with that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Preset {
+    /// The title counts three times. Terms that only generated phrases hold count by the phrases'
+    /// scores, and change neither the document's length nor any term's idf.
+    #[default]
+    Default,
+    /// Anserini's setting: one bag of the title, the text and each absent phrase once.
+    Paper,
+}
+
+impl Preset {
+    /// The ranking that a new index starts with.
+    pub fn ranking(self) -> Ranking {
+        match self {
+            Self::Default => Ranking {
+                k1: 2.0,
+                b: 0.75,
+                title_weight: 3.0,
+                absent_weight: 0.3,
+            },
+            Self::Paper => Ranking {
+                k1: 0.9,
+                b: 0.4,
+                title_weight: 1.0,
+                absent_weight: 0.0,
+            },
+        }
+    }
+}
+
+impl FromStr for Preset {
+    type Err = anyhow::Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        parse_name(name)
+    }
+}
+
+/// Parses a variant of an enum by the name that it has in stored settings.
+pub(crate) fn parse_name<T: DeserializeOwned>(name: &str) -> Result<T> {
+    T::deserialize(StrDeserializer::<NameError>::new(&name.to_lowercase()))
+        .map_err(|error| anyhow!(error.to_string().replace("unknown variant", "unknown name")))
+}
+
+/// The parameters of BM25. All of them can be changed at search time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ranking {
+    /// How slowly repeats of a term stop adding to the score.
+    pub k1: f32,
+    /// How strongly long documents are held back.
+    pub b: f32,
+    /// How many times the title counts, in term frequencies and in the document's length.
+    pub title_weight: f32,
+    /// The share of its idf that a term earns from a generated phrase whose score is 1.
+    pub absent_weight: f32,
+}
+
+impl Ranking {
+    /// This ranking with the values that are given in place of its own.
+    pub fn with(
+        self,
+        k1: Option<f32>,
+        b: Option<f32>,
+        title_weight: Option<f32>,
+        absent_weight: Option<f32>,
+    ) -> Self {
+        Self {
+            k1: k1.unwrap_or(self.k1),
+            b: b.unwrap_or(self.b),
+            title_weight: title_weight.unwrap_or(self.title_weight),
+            absent_weight: absent_weight.unwrap_or(self.absent_weight),
+        }
+    }
+
+    /// Refuses values for which scores would be meaningless.
+    pub(crate) fn check(&self) -> Result<()> {
+        for (name, value, range) in [
+            ("k1", self.k1, 0.0..=100.0),
+            ("b", self.b, 0.0..=1.0),
+            ("the title weight", self.title_weight, 0.01..=100.0),
+            ("the absent weight", self.absent_weight, 0.0..=1.0),
+        ] {
+            let (low, high) = (range.start(), range.end());
+            ensure!(
+                range.contains(&value),
+                "{name} must be from {low} to {high}, not {value}"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Ranking {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            k1,
+            b,
+            title_weight,
+            absent_weight,
+        } = self;
+        write!(
+            formatter,
+            "k1 {k1}, b {b}, title weight {title_weight}, absent weight {absent_weight}"
+        )
+    }
+}
+
+/// The record that an index keeps of itself, in the payload of its Tantivy commit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IndexInfo {
+    /// The version of the index format.
+    pub format_version: u32,
+    /// The preset that it was built with.
+    pub preset: Preset,
+    /// The analyzer of its documents, and so of queries.
+    pub analyzer: Analyzer,
+    /// The generator that ran during the build.
+    pub generator: String,
+    /// The classes of author keyphrases that were indexed.
+    pub author_keyphrases: Vec<KeyphraseClass>,
+    /// How many generated phrases its documents carry.
+    pub phrases: u64,
+    /// The preset's ranking, or the one that tuning chose.
+    pub ranking: Ranking,
+}
+
+impl IndexInfo {
+    pub(crate) fn from_payload(payload: Option<&str>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format_version: u32,
+        }
+
+        let payload = payload.context("its build has not finished; run `kpindex build` again")?;
+        let Versioned { format_version } = serde_json::from_str(payload)?;
+        ensure!(
+            format_version == FORMAT_VERSION,
+            "it has format {format_version} and this kpindex reads format {FORMAT_VERSION}; build it again"
+        );
+        Ok(serde_json::from_str(payload)?)
+    }
+
+    /// Whether the absent weight has anything to weigh.
+    pub fn has_weighted_terms(&self) -> bool {
+        self.preset == Preset::Default && self.phrases > 0
+    }
+}

@@ -1,0 +1,94 @@
+//! `kpindex build`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use kpindex_indexer::{
+    Analyzer, BuildOptions, BuildSummary, KeyphraseClass, Preset, Stemmer, build,
+};
+use serde_json::json;
+
+use crate::generator::Generator;
+use crate::options::{Common, open_corpus};
+use crate::output::{counted, note, print_json};
+use crate::progress::Progress;
+
+#[derive(Args)]
+pub struct Options {
+    /// JSONL, TREC or BibTeX files, plain or .gz; folders of them; or - for standard input
+    #[arg(required = true)]
+    corpus: Vec<PathBuf>,
+    /// The folder for the index: new, empty, or an index to replace
+    #[arg(long, value_name = "DIR")]
+    index: PathBuf,
+    /// What proposes the keyphrases
+    #[arg(long, value_enum, default_value_t)]
+    generator: Generator,
+    /// How documents are indexed and ranked: default (the best that we know) or paper (Anserini's)
+    #[arg(long, default_value = "default")]
+    preset: Preset,
+    /// porter (Lucene's), or a Snowball language such as german
+    #[arg(long, value_name = "NAME", default_value = "porter")]
+    stemmer: Stemmer,
+    /// Also index the documents' own keyphrases: all, present, reordered, mixed, unseen
+    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
+    author_keyphrases: Vec<KeyphraseClass>,
+    /// A list of the ids of documents to leave out, one a line
+    #[arg(long, value_name = "FILE")]
+    exclude: Option<PathBuf>,
+}
+
+pub fn run(options: &Options, common: &Common) -> Result<()> {
+    let corpus = open_corpus(&options.corpus, options.exclude.as_deref())?;
+    let settings = BuildOptions {
+        preset: options.preset,
+        analyzer: Analyzer {
+            stemmer: options.stemmer,
+        },
+        generator: options.generator.to_string(),
+        author_keyphrases: options.author_keyphrases.clone(),
+        threads: common.threads(),
+        ..BuildOptions::default()
+    };
+    let mut progress = Progress::reading("indexing", &corpus);
+    let documents = match options.generator {
+        Generator::None => corpus,
+    };
+    let summary = build(
+        &options.index,
+        documents.inspect(|_| progress.advance(1)),
+        &settings,
+    )?;
+    let seconds = progress.finish();
+    warn_of_oddities(&summary);
+    if common.json {
+        let mut value = json!(summary);
+        value["seconds"] = json!(seconds);
+        value["documents_per_second"] = json!(summary.documents as f64 / seconds);
+        return print_json(&value);
+    }
+    note(format_args!(
+        "indexed {} into {}, {} added, in {seconds:.1} s ({})",
+        counted(summary.documents, "document"),
+        options.index.display(),
+        counted(summary.phrases, "phrase"),
+        progress.rate(),
+    ));
+    Ok(())
+}
+
+fn warn_of_oddities(summary: &BuildSummary) {
+    if let Some(id) = &summary.first_repeated {
+        let documents = counted(summary.repeated, "document");
+        note(format_args!(
+            "warning: left out {documents} whose id an earlier one has, such as `{id}`"
+        ));
+    }
+    if summary.empty > 0 {
+        note(format_args!(
+            "warning: {} without title or text",
+            counted(summary.empty, "document")
+        ));
+    }
+}
