@@ -135,6 +135,8 @@ pub struct IndexInfo {
     pub generator: String,
     /// The classes of author keyphrases that were indexed.
     pub author_keyphrases: Vec<KeyphraseClass>,
+    /// How many of its documents have neither title nor text.
+    pub empty_documents: u64,
     /// How many generated phrases its documents carry.
     pub phrases: u64,
     /// The preset's ranking, or the one that tuning chose.

@@ -158,7 +158,7 @@ mod tests {
                 "3.14 1,000 1;2 v2.0 802.11b 10 30 x 1 1990 s",
             ),
             ("C++ C# e-mail x@y __ snake_id", "c c e mail x y snake_id"),
-            ("H₂O x² ½ ① ©2020 ★ ™", "h o x © 2020 ★ ™"),
+            ("H₂O x² ½ ① ©2020 ★ ™ c¸d", "h o x © 2020 ★ ™ c d"),
             ("İZMİR ΟΔΟΣ JOHN’S co\u{ad}op", "izmir οδοσ john co\u{ad}op"),
             (
                 "漢字ひら カタカナ 한국어 ภาษาไทย",

@@ -97,8 +97,18 @@ pub fn for_each_word(text: &str, mut emit: impl FnMut(Range<usize>)) {
     }
 }
 
+/// Marks that Unicode has made part of words since version 12.1, which Lucene follows.
+fn is_recent_letter(character: char) -> bool {
+    matches!(
+        character,
+        '\u{b8}' | '\u{2e5}'..='\u{2eb}' | '\u{55a}' | '\u{55f}' | '\u{58a}'
+    )
+}
+
 #[cold]
 fn unicode_words(text: &str) -> Vec<Range<usize>> {
+    // Each of them takes two bytes, so the ranges stay valid.
+    let text = text.replace(is_recent_letter, "  ");
     let mut words: Vec<Range<usize>> = Vec::new();
     let mut follows_unspaced = false;
     for (start, segment) in text.split_word_bound_indices() {

@@ -89,6 +89,7 @@ pub fn build(
         analyzer: options.analyzer,
         generator: options.generator.clone(),
         author_keyphrases: options.author_keyphrases.clone(),
+        empty_documents: 0,
         phrases: 0,
         ranking: options.preset.ranking(),
     };
@@ -117,6 +118,7 @@ pub fn build(
     });
     match written {
         Ok((summary, segments)) => {
+            info.empty_documents = summary.empty;
             info.phrases = summary.phrases;
             folder.replace(segments, &info)?;
             Ok(summary)

@@ -134,7 +134,9 @@ impl Searcher<'_> {
     }
 
     fn is_too_common(&self, documents: u32) -> bool {
-        documents as f32 / self.index().len() as f32 > MAX_DOCUMENT_SHARE
+        // Anserini does not index empty documents, so they do not count.
+        let all = u64::from(self.index().len()) - self.index().info().empty_documents;
+        documents as f32 / all as f32 > MAX_DOCUMENT_SHARE
     }
 }
 
