@@ -1,5 +1,6 @@
 //! An index opened for reading, with its documents numbered across segments.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -67,7 +68,7 @@ impl Index {
                 .and_then(|reader| index.add_segment(&reader))
                 .context("it is damaged; build it again")?;
         }
-        index.ids.sort();
+        index.ids.rank();
         Ok(index)
     }
 
@@ -105,8 +106,9 @@ impl Index {
     }
 
     /// A document's id.
+    #[inline]
     pub fn id(&self, document: DocNumber) -> &str {
-        self.ids.by_rank(self.id_rank(document))
+        self.ids.get(document)
     }
 
     /// The place of a document's id among all ids in byte order, which breaks ties.
@@ -164,51 +166,46 @@ impl Index {
 #[derive(Default)]
 struct Ids {
     text: String,
-    /// Where each id is in `text`; in byte order once sorted.
-    spans: Vec<(usize, usize)>,
-    /// For each document, the position of its id in `spans`.
+    /// For each document, where its id is in `text`.
+    spans: Vec<Range<usize>>,
+    /// For each document, the place of its id in byte order.
     ranks: Vec<u32>,
 }
 
 impl Ids {
     fn add_segment(&mut self, reader: &SegmentReader) -> Result<()> {
         let column = reader.fast_fields().str(ID)?.context("it has no ids")?;
-        let first = self.spans.len() as u32;
+        let mut spans = Vec::new();
         let mut ids = column.dictionary().stream()?;
         while ids.advance() {
             let start = self.text.len();
             self.text.push_str(str::from_utf8(ids.key())?);
-            self.spans.push((start, self.text.len()));
+            spans.push(start..self.text.len());
         }
-        self.ranks.extend(
-            column
-                .ords()
-                .values
-                .iter()
-                .map(|ordinal| first + ordinal as u32),
-        );
+        for ordinal in column.ords().values.iter() {
+            self.spans.push(
+                spans
+                    .get(ordinal as usize)
+                    .context("an id is missing")?
+                    .clone(),
+            );
+        }
         Ok(())
     }
 
-    fn sort(&mut self) {
-        let mut order: Vec<u32> = (0..self.spans.len() as u32).collect();
-        // The stable sort, because it merges the segments' sorted runs.
-        order.sort_by_key(|&position| self.by_rank(position));
-        let mut new_ranks = vec![0; order.len()];
-        for (rank, &position) in (0..).zip(&order) {
-            new_ranks[position as usize] = rank;
-        }
-        self.spans = order
-            .iter()
-            .map(|&position| self.spans[position as usize])
-            .collect();
-        for rank in &mut self.ranks {
-            *rank = new_ranks[*rank as usize];
+    fn rank(&mut self) {
+        let mut order: Vec<DocNumber> = (0..self.spans.len() as DocNumber).collect();
+        // Each segment's ids are sorted in `text`, and the stable sort merges such runs quickly.
+        order.sort_unstable_by_key(|&document| self.spans[document as usize].start);
+        order.sort_by_key(|&document| self.get(document));
+        self.ranks = vec![0; order.len()];
+        for (rank, &document) in (0..).zip(&order) {
+            self.ranks[document as usize] = rank;
         }
     }
 
-    fn by_rank(&self, rank: u32) -> &str {
-        let (start, end) = self.spans[rank as usize];
-        &self.text[start..end]
+    #[inline]
+    fn get(&self, document: DocNumber) -> &str {
+        &self.text[self.spans[document as usize].clone()]
     }
 }

@@ -61,6 +61,11 @@ pub fn for_each_word(text: &str, mut emit: impl FnMut(Range<usize>)) {
     };
     let mut position = 0;
     while position < bytes.len() {
+        if let Some(length) = letters_before_space(&bytes[position..]) {
+            emit(position..position + length);
+            position += length + 1;
+            continue;
+        }
         if class_at(position) == 0 {
             position += 1;
             continue;
@@ -95,6 +100,23 @@ pub fn for_each_word(text: &str, mut emit: impl FnMut(Range<usize>)) {
             emit(start..position);
         }
     }
+}
+
+/// The length of the commonest kind of word: 1 to 15 ASCII letters, and then a space.
+///
+/// Sixteen bytes are tested at once, since a loop's exit would be mispredicted for every word.
+#[inline]
+fn letters_before_space(text: &[u8]) -> Option<usize> {
+    let in_each_byte = |byte| u128::from_le_bytes([byte; 16]);
+    let bytes = text.first_chunk::<16>()?;
+    let all = u128::from_le_bytes(*bytes);
+    let lower_case = (all | in_each_byte(0x20)) & in_each_byte(0x7f);
+    // Each sum carries into its byte's top bit exactly if the byte reaches the bound.
+    let from_a = lower_case + in_each_byte(0x80 - b'a');
+    let past_z = lower_case + in_each_byte(0x7f - b'z');
+    let not_letters = (all | !from_a | past_z) & in_each_byte(0x80);
+    let length = not_letters.trailing_zeros() as usize / 8;
+    (length > 0 && bytes.get(length) == Some(&b' ')).then_some(length)
 }
 
 /// Marks that Unicode has made part of words since version 12.1, which Lucene follows.
@@ -147,7 +169,7 @@ mod tests {
 
     #[test]
     fn the_ascii_scanner_agrees_with_the_general_rules() {
-        let alphabet: Vec<char> = "aaZZ019__..,;:''\"-/  \né’·²漢".chars().collect();
+        let alphabet: Vec<char> = "aazzAZ019__..,;:''\"-@[`{    \né’·²漢".chars().collect();
         let mut random = StdRng::seed_from_u64(1);
         for _ in 0..20_000 {
             let length = random.random_range(0..90);

@@ -12,43 +12,58 @@ pub type TermNumber = u32;
 /// A word of up to 16 bytes, padded with zeros, which compares and hashes as two integers.
 type PackedWord = (u64, u64);
 
+/// Stands where a stop word's term would.
+const NO_TERM: TermNumber = TermNumber::MAX;
+/// Stands for every word that is too long to pack, and is never remembered.
+const TOO_LONG: PackedWord = (0, 0);
+
+#[derive(Default)]
 pub struct Vocabulary {
     analyzer: Analyzer,
     numbers: FxHashMap<String, TermNumber>,
-    /// `None` for a stop word.
-    short_words: FxHashMap<PackedWord, Option<TermNumber>>,
+    short_words: FxHashMap<PackedWord, TermNumber>,
+    words: Vec<Range<usize>>,
 }
 
 impl Vocabulary {
     pub fn new(analyzer: Analyzer) -> Self {
         Self {
             analyzer,
-            numbers: FxHashMap::default(),
-            short_words: FxHashMap::default(),
+            ..Self::default()
         }
     }
 
     /// Replaces `terms` by the numbers of the terms of `text`.
     pub fn analyse(&mut self, text: &str, terms: &mut Vec<TermNumber>) {
-        terms.clear();
-        for_each_word(text, |word| {
+        // Finding words is full of unpredictable branches. Kept apart from them, and with no
+        // branch for stop words, the look-ups can wait for memory side by side.
+        let mut words = std::mem::take(&mut self.words);
+        for_each_word(text, |word| words.push(word));
+        terms.resize(words.len(), NO_TERM);
+        let mut count = 0;
+        for word in words.drain(..) {
             let packed = pack(text.as_bytes(), word.clone());
-            let term = match packed.and_then(|packed| self.short_words.get(&packed)) {
+            let term = match self.short_words.get(&packed) {
                 Some(&term) => term,
                 None => self.add(&text[word], packed),
             };
-            terms.extend(term);
-        });
+            terms[count] = term;
+            count += usize::from(term != NO_TERM);
+        }
+        terms.truncate(count);
+        self.words = words;
     }
 
     #[cold]
-    fn add(&mut self, word: &str, packed: Option<PackedWord>) -> Option<TermNumber> {
+    fn add(&mut self, word: &str, packed: PackedWord) -> TermNumber {
         let next = self.numbers.len() as TermNumber;
         let term = self
             .analyzer
             .term(word)
-            .map(|term| *self.numbers.entry(term).or_insert(next));
-        self.short_words.extend(packed.map(|packed| (packed, term)));
+            .map_or(NO_TERM, |term| *self.numbers.entry(term).or_insert(next));
+        if packed != TOO_LONG {
+            self.short_words.insert(packed, term);
+        }
         term
     }
 
@@ -65,8 +80,10 @@ impl Vocabulary {
 }
 
 #[inline]
-fn pack(text: &[u8], word: Range<usize>) -> Option<PackedWord> {
-    let padding = 16_usize.checked_sub(word.len())?;
+fn pack(text: &[u8], word: Range<usize>) -> PackedWord {
+    let Some(padding) = 16_usize.checked_sub(word.len()) else {
+        return TOO_LONG;
+    };
     // Reading past the word and masking is far faster than a copy of varying length.
     let bytes = text[word.start..]
         .first_chunk()
@@ -77,5 +94,5 @@ fn pack(text: &[u8], word: Range<usize>) -> Option<PackedWord> {
             bytes
         });
     let packed = u128::from_le_bytes(bytes) & (u128::MAX >> (8 * padding));
-    Some((packed as u64, (packed >> 64) as u64))
+    (packed as u64, (packed >> 64) as u64)
 }

@@ -1,6 +1,7 @@
 //! Ranks the documents of an index with BM25.
 
 mod bm25;
+mod estimates;
 mod explain;
 mod rm3;
 mod term_list;

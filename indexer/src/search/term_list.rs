@@ -6,13 +6,14 @@
 use std::ops::Range;
 
 use super::bm25::Strength;
+use super::estimates::{Estimates, WINDOW, scaled};
 use crate::DocNumber;
-
-/// Documents are ranked this many at a time, so that their estimates stay in the fastest cache.
-pub const WINDOW: usize = 8192;
 
 /// From one document in this many, adding a byte for every document beats visiting the matches.
 const DENSE_FROM: usize = 16;
+
+/// Looking one document up costs about as much as passing over this many entries.
+const ENTRIES_PER_LOOKUP: usize = 32;
 
 pub struct TermList {
     pub idf: f32,
@@ -112,98 +113,111 @@ impl TermList {
 
     /// Adds to each estimate of a window its document's impact, scaled to at most `units`.
     #[inline(always)]
-    pub fn add_estimates(&self, window: usize, units: u16, estimates: &mut [u16; WINDOW]) {
-        let scaled = |impact: u16| ((u32::from(impact) * u32::from(units)) >> 16) as u16;
+    pub fn add_estimates(&self, window: usize, units: u16, estimates: &mut Estimates) {
         match &self.layout {
             Layout::Sparse {
                 entries,
                 window_starts,
             } => {
                 for entry in &entries[window_range(window_starts, window)] {
-                    estimates[usize::from(entry.offset) % WINDOW] += scaled(entry.impact);
+                    estimates.0[usize::from(entry.offset) % WINDOW] += scaled(entry.impact, units);
                 }
             }
             Layout::Dense { impacts, .. } => {
-                for (estimate, &impact) in estimates
-                    .iter_mut()
-                    .zip(&impacts[window * WINDOW..][..WINDOW])
-                {
-                    *estimate += scaled(u16::from(impact) << 8);
-                }
+                estimates.add_all(&impacts.as_chunks().0[window], units)
             }
         }
     }
 
-    /// The most that rounding takes from what [`add_estimates`](Self::add_estimates) adds: up to
-    /// a unit each for `units`, the impact and their product, and a dense impact's low byte.
-    pub fn rounding_loss(&self, units: u16) -> u32 {
-        match self.layout {
-            Layout::Sparse { .. } => 4,
-            Layout::Dense { .. } => 4 + u32::from(units).div_ceil(256),
+    /// The most that rounding takes from what [`add_estimates`](Self::add_estimates) adds: a unit
+    /// each for `units` and for the product, and the share that an impact has lost.
+    pub fn rounding_loss(&self, units: u16) -> f64 {
+        let lost_impact = match self.layout {
+            Layout::Sparse { .. } => 2.0,
+            Layout::Dense { .. } => 257.0,
+        };
+        2.0 + f64::from(units) * lost_impact / f64::from(u16::MAX)
+    }
+
+    /// Adds the term's exact score to the sum of each of the `candidates`.
+    ///
+    /// Which of them match is unpredictable, so the loops avoid branching on it: that lets the
+    /// processor wait for many strengths at once.
+    #[inline(always)]
+    pub fn add_scores(&self, weight: f32, candidates: &mut Candidates, sums: &mut [f64]) {
+        let Candidates {
+            documents,
+            slots,
+            found,
+        } = candidates;
+        let (found, mut count) = (found.as_mut_slice(), 0);
+        if let Some((first, entries)) = self.entries_to_scan(documents) {
+            for (entry, position) in entries.iter().zip(first..) {
+                let slot = slots[usize::from(entry.offset) % WINDOW];
+                found[count] = (slot, position);
+                count += usize::from(slot != 0);
+            }
+        } else {
+            for (&document, slot) in documents.iter().zip(1..) {
+                let (position, matches) = self.position(document);
+                found[count] = (slot, position as u32);
+                count += usize::from(matches);
+            }
+        }
+        for &(slot, position) in &found[..count] {
+            sums[usize::from(slot) - 1] +=
+                f64::from(self.strengths[position as usize].score(weight));
         }
     }
 
-    /// Adds the exact scores of `candidates`, which lie in one window, to `sums`.
-    ///
-    /// `slots` holds, at each candidate's place in the window, its position in `candidates` plus 1.
+    /// The entries of the candidates' window and the first one's position, if they are few.
     #[inline(always)]
-    pub fn add_scores(
-        &self,
-        weight: f32,
-        candidates: &[DocNumber],
-        slots: &[u16; WINDOW],
-        sums: &mut [f64],
-    ) {
-        if let Layout::Sparse {
+    fn entries_to_scan(&self, candidates: &[DocNumber]) -> Option<(u32, &[Entry])> {
+        let Layout::Sparse {
             entries,
             window_starts,
         } = &self.layout
-        {
-            let range = window_range(window_starts, candidates[0] as usize / WINDOW);
-            // A look-up costs about as much as passing over this many entries.
-            if range.len() < 16 * candidates.len() {
-                for (entry, strength) in entries[range.clone()].iter().zip(&self.strengths[range]) {
-                    if let Some(position) = slots[usize::from(entry.offset) % WINDOW].checked_sub(1)
-                    {
-                        sums[usize::from(position)] += f64::from(strength.score(weight));
-                    }
-                }
-                return;
-            }
-        }
-        for (&document, sum) in candidates.iter().zip(sums) {
-            if let Some(strength) = self.strength(document) {
-                *sum += f64::from(strength.score(weight));
-            }
-        }
+        else {
+            return None;
+        };
+        let range = window_range(window_starts, candidates[0] as usize / WINDOW);
+        (range.len() < ENTRIES_PER_LOOKUP * candidates.len())
+            .then(|| (range.start as u32, &entries[range]))
     }
 
     /// The term's strength in a document, if that matches.
-    #[inline(always)]
     pub fn strength(&self, document: DocNumber) -> Option<Strength> {
+        let (position, matches) = self.position(document);
+        matches.then(|| self.strengths[position])
+    }
+
+    /// Where a document's strength is or would be, and whether it is there.
+    #[inline(always)]
+    fn position(&self, document: DocNumber) -> (usize, bool) {
         let document = document as usize;
-        let position = match &self.layout {
+        match &self.layout {
             Layout::Sparse {
                 entries,
                 window_starts,
             } => {
                 let range = window_range(window_starts, document / WINDOW);
                 let offset = (document % WINDOW) as u16;
-                range.start
-                    + entries[range]
-                        .binary_search_by_key(&offset, |entry| entry.offset)
-                        .ok()?
+                let found =
+                    entries[range.clone()].binary_search_by_key(&offset, |entry| entry.offset);
+                (
+                    range.start + found.unwrap_or_else(|position| position),
+                    found.is_ok(),
+                )
             }
             Layout::Dense { groups, .. } => {
                 let Group { members, preceding } = groups[document / 32];
                 let bit = 1 << (document % 32);
-                if members & bit == 0 {
-                    return None;
-                }
-                (preceding + (members & (bit - 1)).count_ones()) as usize
+                (
+                    (preceding + (members & (bit - 1)).count_ones()) as usize,
+                    members & bit != 0,
+                )
             }
-        };
-        Some(self.strengths[position])
+        }
     }
 
     /// Sets the bit of each matching document.
@@ -232,4 +246,35 @@ impl TermList {
 #[inline(always)]
 fn window_range(window_starts: &[u32], window: usize) -> Range<usize> {
     window_starts[window] as usize..window_starts[window + 1] as usize
+}
+
+/// The documents of one window that are to be scored exactly.
+pub struct Candidates<'a> {
+    documents: &'a [DocNumber],
+    /// At each one's place in the window, its position in `documents` plus 1; elsewhere 0.
+    slots: [u16; WINDOW],
+    /// Room for the slots and positions of one term's matches among them, and one spare.
+    found: Vec<(u16, u32)>,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn new() -> Self {
+        Self {
+            documents: &[],
+            slots: [0; _],
+            found: Vec::new(),
+        }
+    }
+
+    /// Moves on to `documents`, of which there must be some, all in one window.
+    pub fn replace(&mut self, documents: &'a [DocNumber]) {
+        for &document in self.documents {
+            self.slots[document as usize % WINDOW] = 0;
+        }
+        for (slot, &document) in (1..).zip(documents) {
+            self.slots[document as usize % WINDOW] = slot;
+        }
+        self.documents = documents;
+        self.found.resize(documents.len() + 1, (0, 0));
+    }
 }

@@ -5,15 +5,14 @@
 //! margin of the k-th best estimate can be hits. A second pass scores those as Lucene does.
 
 use super::Hit;
-use super::term_list::{TermList, WINDOW};
+use super::estimates::{Estimates, LANES, WINDOW, at_least};
+use super::term_list::{Candidates, TermList};
 use crate::{DocNumber, Index};
 
 /// The estimate of a document that is best for every term; a little is spare for rounding.
 const TOTAL_UNITS: f64 = 65_500.0;
-/// Estimates are compared with the bar this many at a time.
-const LANES: usize = 32;
 /// The bar rises in steps of this many units.
-const STEP: usize = 64;
+const STEP: usize = 32;
 
 /// A query term: its matches, and its idf times its boost.
 pub type Clause<'a> = (&'a TermList, f32);
@@ -75,16 +74,18 @@ fn likely_hits(clauses: &[Clause], documents: usize, k: usize) -> Option<Vec<Doc
         .collect();
     let margin = clauses.iter().zip(&units).map(|(&(list, weight), &units)| {
         let f32_error = 4.0 * f64::from(f32::EPSILON) * f64::from(weight) * scale;
-        f64::from(list.rounding_loss(units)) + f32_error
+        list.rounding_loss(units) + f32_error
     });
-    let mut shortlist = Shortlist::new(k, margin.sum::<f64>().ceil() as u16);
-    let mut estimates = [0; WINDOW];
+    // One unit more, for scores that tie only once they are narrowed to f32.
+    let mut shortlist = Shortlist::new(k, (margin.sum::<f64>().ceil() + 1.0) as u16);
+    let mut estimates = Estimates([0; _]);
     for window in 0..documents.div_ceil(WINDOW) {
-        estimates.fill(0);
+        estimates.0.fill(0);
         for ((list, _), &units) in clauses.iter().zip(&units) {
             list.add_estimates(window, units, &mut estimates);
         }
         for (lanes, first) in estimates
+            .0
             .as_chunks::<LANES>()
             .0
             .iter()
@@ -126,7 +127,7 @@ impl Shortlist {
 
     #[inline(always)]
     fn offer(&mut self, first: DocNumber, estimates: &[u16; LANES]) {
-        let passed = lanes_at_least(estimates, self.bar);
+        let passed = at_least(estimates, self.bar);
         if passed == 0 {
             return;
         }
@@ -155,15 +156,6 @@ impl Shortlist {
     }
 }
 
-/// A bit for each estimate that reaches the bar.
-#[inline(always)]
-fn lanes_at_least(estimates: &[u16; LANES], bar: u16) -> u32 {
-    let lanes = estimates.iter().enumerate();
-    lanes.fold(0, |bits, (lane, &estimate)| {
-        bits | u32::from(estimate >= bar) << lane
-    })
-}
-
 #[inline(always)]
 fn set_bits(mut bits: u32) -> impl Iterator<Item = u32> {
     std::iter::from_fn(move || {
@@ -186,22 +178,17 @@ fn all_matches(clauses: &[Clause], documents: usize) -> Vec<DocNumber> {
 
 /// Term scores are f32 and their sum is f64, as in Lucene.
 #[inline(always)]
-fn exact_scores(clauses: &[Clause], candidates: &[DocNumber]) -> Vec<f64> {
-    let mut sums = vec![0.0; candidates.len()];
-    let mut slots = [0; WINDOW];
-    let mut done = 0;
-    for group in candidates.chunk_by(|&one, &next| one as usize / WINDOW == next as usize / WINDOW)
+fn exact_scores(clauses: &[Clause], documents: &[DocNumber]) -> Vec<f64> {
+    let mut sums = Vec::with_capacity(documents.len());
+    let mut candidates = Candidates::new();
+    for window in documents.chunk_by(|&one, &next| one as usize / WINDOW == next as usize / WINDOW)
     {
-        for (slot, &document) in (1..).zip(group) {
-            slots[document as usize % WINDOW] = slot;
-        }
+        candidates.replace(window);
+        let done = sums.len();
+        sums.resize(done + window.len(), 0.0);
         for &(list, weight) in clauses {
-            list.add_scores(weight, group, &slots, &mut sums[done..][..group.len()]);
+            list.add_scores(weight, &mut candidates, &mut sums[done..]);
         }
-        for &document in group {
-            slots[document as usize % WINDOW] = 0;
-        }
-        done += group.len();
     }
     sums
 }
