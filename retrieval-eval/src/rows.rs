@@ -38,12 +38,18 @@ pub fn is_filler(line: &str) -> bool {
 
 /// `None` for white space, tabs included, which TREC files mix freely.
 fn separator_of(line: &str) -> Option<char> {
-    SEPARATORS[1..].iter().copied().find(|&separator| {
+    // Only a heading can hold a space, and only a header can lack a number.
+    let is_header = !line.contains(|character: char| character.is_ascii_digit());
+    let mut candidates = SEPARATORS
+        .into_iter()
+        .filter(|&separator| is_header || separator != '\t');
+    candidates.find(|&separator| {
         let fields: Vec<&str> = line.split(separator).map(unquote).collect();
         fields.len() >= 3
-            && !fields
-                .iter()
-                .any(|field| field.contains(char::is_whitespace))
+            && (is_header
+                || !fields
+                    .iter()
+                    .any(|field| field.contains(char::is_whitespace)))
     })
 }
 

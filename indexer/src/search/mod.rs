@@ -5,6 +5,8 @@ mod estimates;
 mod explain;
 mod rm3;
 mod term_list;
+#[cfg(test)]
+mod tests;
 mod top;
 
 use std::sync::{Arc, PoisonError, RwLock};

@@ -51,3 +51,65 @@ pub fn expanded_corpus(
     }
     Ok(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use anyhow::ensure;
+
+    use super::*;
+
+    /// Copies the documents, and fails after that if its model is "broken".
+    struct Copier {
+        model: &'static str,
+        calls: usize,
+    }
+
+    impl Expander for Copier {
+        fn fingerprint(&mut self, _: &str) -> Result<String> {
+            Ok(self.model.to_owned())
+        }
+
+        fn expand(&mut self, _: &str, corpus: Corpus, output: &mut dyn Write) -> Result<()> {
+            self.calls += 1;
+            for document in corpus {
+                writeln!(output, "{}", serde_json::to_string(&document?)?)?;
+            }
+            ensure!(self.model != "broken");
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn expands_again_only_when_the_corpus_or_the_model_has_changed() {
+        let folder = tempfile::tempdir().unwrap();
+        let (corpus, cache) = (
+            folder.path().join("corpus.jsonl"),
+            folder.path().join("cache"),
+        );
+        let collection = Collection {
+            corpus: vec![corpus.clone()],
+            exclude: None,
+            topics: PathBuf::new(),
+            topic_fields: Vec::new(),
+            qrels: PathBuf::new(),
+        };
+        for (text, model, calls) in [
+            ("a", "one", 1),
+            ("a", "one", 0),
+            ("b", "one", 1),
+            ("b", "two", 1),
+            ("a", "broken", 1),
+            ("a", "broken", 1),
+        ] {
+            let line = format!("{{\"id\":\"1\",\"title\":\"\",\"text\":\"{text}\"}}\n");
+            fs::write(&corpus, &line).unwrap();
+            let mut copier = Copier { model, calls: 0 };
+            let path = expanded_corpus(&collection, "copy", &mut copier, &cache);
+            assert_eq!(copier.calls, calls);
+            assert_eq!(
+                path.ok().map(|path| fs::read_to_string(path).unwrap()),
+                (model != "broken").then_some(line)
+            );
+        }
+    }
+}
