@@ -1,0 +1,230 @@
+//! [`Ops`] for inference: fused operators, with the weights stored in the graph.
+
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+use half::f16;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::batch::{BIAS, EMBEDDINGS};
+use super::graph::Attribute::{Float, Int, Ints};
+use super::graph::{Element, Graph, Value};
+use super::{EMBEDDING_NORM, Memory, Ops};
+use crate::backbone::Architecture;
+use crate::runtime::Device;
+use crate::weights::{Tensor, Weights};
+
+/// Without VNNI, x86 adds pairs of u8 × i8 products in 16 bits; 7-bit weights cannot overflow that.
+const WEIGHT_LEVELS: f32 = 63.0;
+const ACTIVATION_LEVELS: f32 = 127.0;
+
+/// The arithmetic of matrix products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    /// For the CPU only.
+    Int8,
+    /// Fast on CUDA only.
+    Fp16,
+    /// The reference.
+    Fp32,
+}
+
+impl FromStr for Precision {
+    type Err = anyhow::Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Ok(match name {
+            "int8" => Self::Int8,
+            "fp16" => Self::Fp16,
+            "fp32" => Self::Fp32,
+            _ => bail!("expected int8, fp16 or fp32"),
+        })
+    }
+}
+
+impl Precision {
+    /// The fastest on `device`.
+    pub fn fastest(device: Device) -> Self {
+        match device {
+            Device::Cpu => Self::Int8,
+            Device::Cuda => Self::Fp16,
+        }
+    }
+
+    /// The length to which a document is padded. It depends on the document alone, and only
+    /// documents of one padded length share a batch, so batch mates cannot change a result.
+    /// A CPU gains nothing from larger batches, and pads nothing.
+    pub fn padded_length(self, tokens: usize) -> usize {
+        if self.pads() { tokens.next_multiple_of(32) } else { tokens }
+    }
+
+    pub(super) fn pads(self) -> bool {
+        self == Self::Fp16
+    }
+
+    /// The type of the states between operators.
+    pub fn element(self) -> Element {
+        if self == Self::Fp16 { Element::F16 } else { Element::F32 }
+    }
+}
+
+/// Builds an inference graph.
+pub struct Inference<'a> {
+    /// The graph so far.
+    pub graph: Graph,
+    architecture: &'a Architecture,
+    weights: &'a Weights,
+    precision: Precision,
+    quantised: FxHashMap<Value, (Value, Value)>,
+}
+
+impl<'a> Inference<'a> {
+    /// Starts an empty graph.
+    pub fn new(architecture: &'a Architecture, weights: &'a Weights, precision: Precision) -> Self {
+        Self { graph: Graph::default(), architecture, weights, precision, quantised: FxHashMap::default() }
+    }
+
+    /// Declares an f32 input, and converts it to the graph's precision.
+    pub fn input(&mut self, name: &str, rank: usize) -> Value {
+        let input = self.graph.input(name, Element::F32, rank);
+        self.graph.cast(&input, self.precision.element())
+    }
+
+    /// Makes `value` an f32 output.
+    pub fn output(&mut self, name: &str, value: &Value) {
+        let value = self.graph.cast(value, Element::F32);
+        self.graph.output(name, &value, Element::F32);
+    }
+
+    /// Runs a [`DocumentBatch`](super::batch::DocumentBatch) through every layer. Returns each
+    /// layer's states and memory.
+    pub fn encode_documents(&mut self) -> Vec<(Value, Memory)> {
+        let embeddings = self.input(EMBEDDINGS, 3);
+        let bias = self.precision.pads().then(|| self.input(BIAS, 4));
+        let mut states = self.norm(&embeddings, EMBEDDING_NORM);
+        (0..self.architecture.layers)
+            .map(|layer| {
+                let memory;
+                (states, memory) = super::layer(self, layer, &states, None, bias.as_ref());
+                (states.clone(), memory)
+            })
+            .collect()
+    }
+
+    /// `x` times a matrix of small integers, `[inputs, outputs]`, whose columns have `scales`.
+    pub fn integer_product(&mut self, x: &Value, matrix: &[i8], scales: &[f32]) -> Value {
+        let matrix = self.graph.constant(Element::I8, &[matrix.len() / scales.len(), scales.len()], matrix);
+        if self.precision != Precision::Int8 {
+            let matrix = self.graph.cast(&matrix, self.precision.element());
+            let scales = self.constant(&[scales.len()], scales);
+            let product = self.graph.op("MatMul", &[x, &matrix]);
+            return self.graph.op("Mul", &[&product, &scales]);
+        }
+        let zero = self.graph.constant(Element::U8, &[], &[128u8]);
+        let (levels, row_scales) = self.quantise(x, &zero);
+        let scales = self.constant(&[scales.len()], scales);
+        // The operator's own bias input would be multiplied by the rows' scales, so it is unused.
+        self.graph.op("ms.MatMulIntegerToFloat", &[&levels, &matrix, &row_scales, &scales, &zero])
+    }
+
+    /// Gives each token a scale of its own. ONNX Runtime's dynamic quantisation takes one for
+    /// the whole batch, which makes a document's result depend on its batch mates.
+    fn quantise(&mut self, x: &Value, zero: &Value) -> (Value, Value) {
+        let graph = &mut self.graph;
+        let quantised = self.quantised.entry(x.clone()).or_insert_with(|| {
+            let magnitudes = graph.op("Abs", &[x]);
+            let largest = graph.op_with("ReduceMax", &[&magnitudes], &[Ints("axes", &[-1])]);
+            let largest = graph.op_scalar("Max", &largest, 1e-20);
+            let scales = graph.op_scalar("Div", &largest, ACTIVATION_LEVELS);
+            let inverse = graph.op("Reciprocal", &[&scales]);
+            let scaled = graph.op("Mul", &[x, &inverse]);
+            let one = graph.scalar(1.0);
+            (graph.op("QuantizeLinear", &[&scaled, &one, zero]), scales)
+        });
+        quantised.clone()
+    }
+
+    fn constant(&mut self, shape: &[usize], data: &[f32]) -> Value {
+        if self.precision == Precision::Fp16 {
+            let halves: Vec<f16> = data.iter().copied().map(f16::from_f32).collect();
+            self.graph.constant(Element::F16, shape, &halves)
+        } else {
+            self.graph.constant(Element::F32, shape, data)
+        }
+    }
+
+    fn parameter(&mut self, name: &str, part: &str) -> Value {
+        let tensor = &self.weights[&format!("{name}.{part}")];
+        self.constant(&tensor.shape, &tensor.data)
+    }
+
+    /// `x Wᵀ`.
+    fn product(&mut self, x: &Value, name: &str) -> Value {
+        let weight = &self.weights[&format!("{name}.weight")];
+        if self.precision == Precision::Int8 {
+            let largest = |row: &[f32]| row.iter().fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
+            let scales: Vec<f32> = weight.rows().map(|row| largest(row) / WEIGHT_LEVELS).collect();
+            let matrix = transposed(weight, |row, x| (x / scales[row] + 0.5f32.copysign(x)) as i8);
+            self.integer_product(x, &matrix, &scales)
+        } else {
+            let matrix = self.constant(&[weight.shape[1], weight.shape[0]], &transposed(weight, |_, x| x));
+            self.graph.op("MatMul", &[x, &matrix])
+        }
+    }
+}
+
+fn transposed<T: Clone + Default>(matrix: &Tensor, convert: impl Fn(usize, f32) -> T) -> Vec<T> {
+    let mut result = vec![T::default(); matrix.data.len()];
+    for (row, numbers) in matrix.rows().enumerate() {
+        for (column, &number) in numbers.iter().enumerate() {
+            result[column * matrix.shape[0] + row] = convert(row, number);
+        }
+    }
+    result
+}
+
+impl Ops for Inference<'_> {
+    fn linear(&mut self, x: &Value, name: &str) -> Value {
+        let (product, bias) = (self.product(x, name), self.parameter(name, "bias"));
+        self.graph.op("Add", &[&product, &bias])
+    }
+
+    fn linear_gelu(&mut self, x: &Value, name: &str) -> Value {
+        let (product, bias) = (self.product(x, name), self.parameter(name, "bias"));
+        self.graph.op("ms.BiasGelu", &[&product, &bias])
+    }
+
+    fn linear_add_norm(&mut self, x: &Value, name: &str, residual: &Value, norm: &str) -> Value {
+        let (product, bias) = (self.product(x, name), self.parameter(name, "bias"));
+        let (gain, shift) = (self.parameter(norm, "weight"), self.parameter(norm, "bias"));
+        let epsilon = Float("epsilon", self.architecture.norm_epsilon);
+        self.graph.op_with("ms.SkipLayerNormalization", &[&product, residual, &gain, &shift, &bias], &[epsilon])
+    }
+
+    fn norm(&mut self, x: &Value, name: &str) -> Value {
+        let (gain, shift) = (self.parameter(name, "weight"), self.parameter(name, "bias"));
+        let epsilon = Float("epsilon", self.architecture.norm_epsilon);
+        self.graph.op_with("LayerNormalization", &[x, &gain, &shift], &[epsilon])
+    }
+
+    fn attention(&mut self, query: &Value, memory: &Memory, bias: Option<&Value>) -> Value {
+        let none = Value::default();
+        let inputs = [query, &memory.keys, &memory.values, &none, &none, bias.unwrap_or(&none)];
+        self.graph.op_with("ms.MultiHeadAttention", &inputs, &[Int("num_heads", self.architecture.heads as i64)])
+    }
+
+    fn append(&mut self, first: &Value, second: &Value) -> Value {
+        self.graph.op_with("Concat", &[first, second], &[Int("axis", 1)])
+    }
+
+    fn select(&mut self, x: &Value, indices: &Value) -> Value {
+        let tokens = self.graph.op_integers("Reshape", x, &[1, -1, self.architecture.width as i64]);
+        self.graph.op_with("Gather", &[&tokens, indices], &[Int("axis", 1)])
+    }
+
+    fn pool(&mut self, x: &Value, weights: &Value) -> Value {
+        self.graph.op("MatMul", &[weights, x])
+    }
+}

@@ -1,0 +1,45 @@
+//! Which samples make up each step. It follows from the seed alone, so a resumed run draws what
+//! an unbroken one would.
+
+use kpindex_models::prompt::Template;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+
+use crate::example::Example;
+use crate::objective::MicroBatch;
+use crate::recipe::Training;
+
+/// Micro-batches whose samples are sorted by length together: little padding, yet other company
+/// each epoch.
+const SORTED_TOGETHER: usize = 128;
+
+/// The generator for one purpose, which `stream` numbers.
+pub(crate) fn rng(training: &Training, stream: usize) -> ChaCha8Rng {
+    let mut rng = ChaCha8Rng::seed_from_u64(training.seed);
+    rng.set_stream(stream as u64);
+    rng
+}
+
+pub(crate) fn steps_per_epoch(examples: usize, training: &Training) -> usize {
+    (examples * training.shuffles).div_ceil(training.batch_size)
+}
+
+/// Every sample of one epoch, counted from 1.
+pub(crate) fn epoch<'a>(examples: &'a [Example], template: &Template, training: &Training, epoch: usize) -> Vec<MicroBatch<'a>> {
+    let mut rng = rng(training, epoch);
+    let draws = examples.iter().enumerate().flat_map(|example| std::iter::repeat_n(example, training.shuffles));
+    let mut samples: Vec<_> = draws.map(|(number, example)| (number, example, example.sample(template, &mut rng))).collect();
+    samples.shuffle(&mut rng);
+    for pool in samples.chunks_mut(SORTED_TOGETHER * training.micro_batch_size) {
+        pool.sort_by_key(|(_, example, sample)| (example.pieces.len().div_ceil(32), sample.prompt.pieces.len()));
+    }
+    let mut samples = samples.into_iter().peekable();
+    let mut micro_batches = Vec::new();
+    while samples.peek().is_some() {
+        let samples = samples.by_ref().take(training.micro_batch_size).collect();
+        micro_batches.push(MicroBatch { samples, rng: ChaCha8Rng::from_rng(&mut rng) });
+    }
+    micro_batches.shuffle(&mut rng);
+    micro_batches
+}
