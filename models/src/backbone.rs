@@ -44,22 +44,47 @@ pub struct Architecture {
 impl Architecture {
     fn parse(json: &[u8]) -> Result<Self> {
         let config: serde_json::Value = serde_json::from_slice(json)?;
-        ensure!(config["model_type"] == "bert", "the model type is {}, not \"bert\"", config["model_type"]);
+        ensure!(
+            config["model_type"] == "bert",
+            "the model type is {}, not \"bert\"",
+            config["model_type"]
+        );
         let architecture: Self = serde_json::from_value(config)?;
-        ensure!(architecture.hidden_act == "gelu", "the activation is not gelu");
+        ensure!(
+            architecture.hidden_act == "gelu",
+            "the activation is not gelu"
+        );
         let positions = architecture.position_embedding_type.as_deref();
-        ensure!(positions.is_none_or(|kind| kind == "absolute"), "positions are not absolute");
-        ensure!(architecture.segments >= 2, "prompts need a second token type");
-        ensure!(architecture.width.checked_rem(architecture.heads) == Some(0), "the heads do not divide the width");
+        ensure!(
+            positions.is_none_or(|kind| kind == "absolute"),
+            "positions are not absolute"
+        );
+        ensure!(
+            architecture.segments >= 2,
+            "prompts need a second token type"
+        );
+        ensure!(
+            architecture.width.checked_rem(architecture.heads) == Some(0),
+            "the heads do not divide the width"
+        );
         Ok(architecture)
     }
 
     /// The name and shape of every tensor that the network reads from a checkpoint.
     pub fn shapes(&self) -> Vec<(String, Vec<usize>)> {
-        let tables = [(Table::Piece, self.pieces), (Table::Position, self.positions), (Table::Segment, self.segments)];
+        let tables = [
+            (Table::Piece, self.pieces),
+            (Table::Position, self.positions),
+            (Table::Segment, self.segments),
+        ];
         let tables = tables.map(|(table, rows)| (table.name().to_owned(), vec![rows, self.width]));
-        let layers = (0..self.layers).flat_map(|layer| layer_shapes(layer, self.width, self.inner_width));
-        tables.into_iter().chain(weight_and_bias(EMBEDDING_NORM, &[self.width])).chain(layers).collect()
+        let layers =
+            (0..self.layers).flat_map(|layer| layer_shapes(layer, self.width, self.inner_width));
+        tables
+            .into_iter()
+            .chain(weight_and_bias(EMBEDDING_NORM, &[self.width]))
+            .chain(layers)
+            .collect()
     }
 }
 
@@ -79,23 +104,38 @@ impl Backbone {
         let mut checksums = pinned.clone();
         let mut read = |file: &str| {
             let bytes = source.read(file, pinned.get(file).map(String::as_str))?;
-            checksums.entry(file.to_owned()).or_insert_with(|| sha256(&bytes));
+            checksums
+                .entry(file.to_owned())
+                .or_insert_with(|| sha256(&bytes));
             anyhow::Ok(bytes)
         };
         let [config, tokenizer, tensors] = FILES;
         let architecture = Architecture::parse(&read(config)?).context(config)?;
         let tokenizer = Tokenizer::parse(&read(tokenizer)?).context(tokenizer)?;
-        ensure!(tokenizer.size() <= architecture.pieces, "the tokenizer has more pieces than the model");
+        ensure!(
+            tokenizer.size() <= architecture.pieces,
+            "the tokenizer has more pieces than the model"
+        );
         let found = weights::read(&read(tensors)?).context(tensors)?;
-        let mut weights: Weights = found.into_iter().map(|(name, tensor)| (usual_name(&name), tensor)).collect();
+        let mut weights: Weights = found
+            .into_iter()
+            .map(|(name, tensor)| (usual_name(&name), tensor))
+            .collect();
         let shapes = architecture.shapes();
         weights.retain(|name, _| shapes.iter().any(|(needed, _)| needed == name));
         weights::check_shapes(&weights, shapes).context(tensors)?;
-        Ok(Self { architecture, tokenizer, weights, checksums })
+        Ok(Self {
+            architecture,
+            tokenizer,
+            weights,
+            checksums,
+        })
     }
 }
 
 /// Checkpoints with a pre-training head have a prefix, and Google's use TensorFlow's names.
 fn usual_name(name: &str) -> String {
-    name.trim_start_matches("bert.").replace(".gamma", ".weight").replace(".beta", ".bias")
+    name.trim_start_matches("bert.")
+        .replace(".gamma", ".weight")
+        .replace(".beta", ".bias")
 }

@@ -27,7 +27,8 @@ pub fn write_atomically(path: &Path, mut content: impl io::Read) -> Result<()> {
         let folder = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         // Not `NamedTempFile::new`, whose files only their owner may read.
-        let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        let mut file =
+            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
         io::copy(&mut content, &mut file)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
@@ -56,17 +57,28 @@ impl Source {
         if base.join(name).is_dir() {
             return Ok(Self::Folder(base.join(name)));
         }
+        Self::hub(name)
+    }
+
+    pub(crate) fn hub(name: &str) -> Result<Self> {
         let (repository, revision) = name.split_once('@').unwrap_or((name, "main"));
         let is_name = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+                && part
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
         ensure!(
-            repository.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model))
+            repository
+                .split_once('/')
+                .is_some_and(|(owner, model)| is_name(owner) && is_name(model))
                 && is_name(revision),
             "{name} is neither a folder nor a hub name of the form owner/name"
         );
-        Ok(Self::Hub { repository: repository.into(), revision: revision.into() })
+        Ok(Self::Hub {
+            repository: repository.into(),
+            revision: revision.into(),
+        })
     }
 
     /// Reads a file, which must have the checksum `expected` if one is given. A hub file is
@@ -74,8 +86,15 @@ impl Source {
     pub fn read(&self, file: &str, expected: Option<&str>) -> Result<Vec<u8>> {
         let path = match self {
             Self::Folder(folder) => folder.join(file),
-            Self::Hub { repository, revision } => {
-                let path = cache_folder()?.join("hub").join(repository).join(revision).join(file);
+            Self::Hub {
+                repository,
+                revision,
+            } => {
+                let path = cache_folder()?
+                    .join("hub")
+                    .join(repository)
+                    .join(revision)
+                    .join(file);
                 if !path.exists() {
                     fetch(&format!("{repository}/resolve/{revision}/{file}"), &path)?;
                 }
@@ -101,7 +120,11 @@ fn fetch(hub_path: &str, destination: &Path) -> Result<()> {
     let url = format!("{}/{hub_path}", endpoint.trim_end_matches('/'));
     eprintln!("downloading {url}");
     let agent = ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(
+            TlsConfig::builder()
+                .root_certs(RootCerts::PlatformVerifier)
+                .build(),
+        )
         .timeout_connect(Some(Duration::from_secs(30)))
         .timeout_recv_body(Some(Duration::from_secs(3600)))
         .build()

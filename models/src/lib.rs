@@ -2,12 +2,20 @@
 #![warn(missing_docs)]
 
 pub mod backbone;
+pub mod bank;
+pub mod decode;
 pub mod download;
+pub mod generator;
+pub mod metrics;
+pub mod model;
+mod neighbours;
 pub mod network;
+pub mod passes;
 pub mod phrase;
 pub mod porter;
 pub mod predictor;
 pub mod prompt;
+pub mod ranker;
 pub mod runtime;
 pub mod tokenizer;
 pub mod weights;

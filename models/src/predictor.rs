@@ -38,14 +38,32 @@ pub struct Predictor {
 impl Settings {
     /// Checks that the backbone can serve, and returns the prompts' template.
     pub fn template(&self, backbone: &Backbone) -> Result<Template> {
-        let (layers, positions) = (backbone.architecture.layers, backbone.architecture.positions);
-        ensure!((8..=positions).contains(&self.window), "window must be from 8 to {positions}");
-        ensure!(self.frozen_layers < layers, "frozen_layers must be below {layers}");
-        let PromptSettings { keywords, side_masks, other_masks, .. } = self.prompt;
-        ensure!(side_masks > 0 && other_masks > 0, "side_masks and other_masks must be above 0");
+        let (layers, positions) = (
+            backbone.architecture.layers,
+            backbone.architecture.positions,
+        );
+        ensure!(
+            (8..=positions).contains(&self.window),
+            "window must be from 8 to {positions}"
+        );
+        ensure!(
+            self.frozen_layers < layers,
+            "frozen_layers must be below {layers}"
+        );
+        let PromptSettings {
+            keywords,
+            side_masks,
+            other_masks,
+            ..
+        } = self.prompt;
+        ensure!(
+            side_masks > 0 && other_masks > 0,
+            "side_masks and other_masks must be above 0"
+        );
         let template = Template::new(&self.prompt, &backbone.tokenizer)?;
         ensure!(
-            keywords.max(side_masks).max(other_masks) <= positions && template.capacity() <= positions,
+            keywords.max(side_masks).max(other_masks) <= positions
+                && template.capacity() <= positions,
             "the prompts do not fit in {positions} pieces"
         );
         Ok(template)
@@ -54,30 +72,67 @@ impl Settings {
 
 impl Predictor {
     /// Lays `trained` over the backbone's weights.
-    pub fn new(mut backbone: Backbone, trained: Weights, settings: Settings, vocabulary: MaskVocabulary) -> Result<Self> {
+    pub fn new(
+        mut backbone: Backbone,
+        trained: Weights,
+        settings: Settings,
+        vocabulary: MaskVocabulary,
+    ) -> Result<Self> {
         let template = settings.template(&backbone)?;
         backbone.weights.extend(trained);
         let heads = head_shapes(&settings, &vocabulary, backbone.architecture.width);
-        weights::check_shapes(&backbone.weights, backbone.architecture.shapes().into_iter().chain(heads))?;
-        Ok(Self { backbone, settings, vocabulary, template })
+        weights::check_shapes(
+            &backbone.weights,
+            backbone.architecture.shapes().into_iter().chain(heads),
+        )?;
+        Ok(Self {
+            backbone,
+            settings,
+            vocabulary,
+            template,
+        })
+    }
+
+    /// The layers that prompts go through.
+    pub fn prompt_layers(&self) -> std::ops::Range<usize> {
+        self.settings.frozen_layers..self.backbone.architecture.layers
     }
 
     /// Whether training changes the weight `name`.
     pub fn trains(&self, name: &str) -> bool {
         let frozen_layers = self.settings.frozen_layers;
-        let in_frozen_layer = (0..frozen_layers).any(|layer| name.starts_with(&crate::network::layer_name(layer)));
+        let in_frozen_layer =
+            (0..frozen_layers).any(|layer| name.starts_with(&crate::network::layer_name(layer)));
         !(in_frozen_layer || (frozen_layers > 0 && name.starts_with("embeddings.")))
     }
 
     /// The weights that training changes.
     pub fn trained(&self) -> impl Iterator<Item = (&String, &weights::Tensor)> {
-        self.backbone.weights.iter().filter(|(name, _)| self.trains(name))
+        self.backbone
+            .weights
+            .iter()
+            .filter(|(name, _)| self.trains(name))
     }
 }
 
 /// The name and shape of every tensor that we add to a backbone.
-pub fn head_shapes(settings: &Settings, vocabulary: &MaskVocabulary, width: usize) -> Vec<(String, Vec<usize>)> {
-    let heads = [(PRESENT_HEAD, TAGS), (KEYWORD_HEAD, TAGS), (MASK_HEAD, vocabulary.size())];
-    let heads = heads.into_iter().flat_map(|(name, classes)| weight_and_bias(name, &[classes, width]));
-    heads.chain([(Table::Slot.name().to_owned(), vec![settings.prompt.slots(), width])]).collect()
+pub fn head_shapes(
+    settings: &Settings,
+    vocabulary: &MaskVocabulary,
+    width: usize,
+) -> Vec<(String, Vec<usize>)> {
+    let heads = [
+        (PRESENT_HEAD, TAGS),
+        (KEYWORD_HEAD, TAGS),
+        (MASK_HEAD, vocabulary.size()),
+    ];
+    let heads = heads
+        .into_iter()
+        .flat_map(|(name, classes)| weight_and_bias(name, &[classes, width]));
+    heads
+        .chain([(
+            Table::Slot.name().to_owned(),
+            vec![settings.prompt.slots(), width],
+        )])
+        .collect()
 }

@@ -30,7 +30,13 @@ pub struct PromptSettings {
 
 impl Default for PromptSettings {
     fn default() -> Self {
-        Self { keywords: 6, side_masks: 2, other_masks: 8, wording: true, keyword_hints: false }
+        Self {
+            keywords: 6,
+            side_masks: 2,
+            other_masks: 8,
+            wording: true,
+            keyword_hints: false,
+        }
     }
 }
 
@@ -84,7 +90,13 @@ pub struct Template {
 impl Template {
     /// Spells the wording in the tokenizer's pieces.
     pub fn new(settings: &PromptSettings, tokenizer: &Tokenizer) -> Result<Self> {
-        let wording = |text| if settings.wording { tokenizer.pieces(text) } else { Ok(Vec::new()) };
+        let wording = |text| {
+            if settings.wording {
+                tokenizer.pieces(text)
+            } else {
+                Ok(Vec::new())
+            }
+        };
         Ok(Self {
             settings: settings.clone(),
             separator: tokenizer.pieces(";")?,
@@ -105,7 +117,10 @@ impl Template {
 
     fn keyword_prompt_length(&self, keyword_pieces: usize) -> usize {
         let mentions = if self.settings.wording { 2 } else { 1 };
-        self.phrase_of.len() + self.is.len() + self.settings.keyword_masks() + mentions * keyword_pieces
+        self.phrase_of.len()
+            + self.is.len()
+            + self.settings.keyword_masks()
+            + mentions * keyword_pieces
     }
 
     fn other_prompt_length(&self) -> usize {
@@ -114,7 +129,12 @@ impl Template {
 
     /// The prompt for the first K of `keywords`, or as many of them as fit.
     pub fn prompt<'a>(&self, keywords: impl IntoIterator<Item = &'a [u32]>) -> Prompt {
-        let PromptSettings { side_masks, keyword_hints, wording, .. } = self.settings;
+        let PromptSettings {
+            side_masks,
+            keyword_hints,
+            wording,
+            ..
+        } = self.settings;
         let room = self.capacity() - self.other_prompt_length();
         let mut prompt = Prompt::default();
         for keyword in keywords.into_iter().take(self.settings.keywords) {
@@ -122,10 +142,16 @@ impl Template {
                 break;
             }
             if wording {
-                prompt.pieces.extend([&self.phrase_of, keyword, &self.is].concat());
+                prompt
+                    .pieces
+                    .extend([&self.phrase_of, keyword, &self.is].concat());
             }
             let start = prompt.pieces.len() + side_masks;
-            let hint = if keyword_hints { start..start + keyword.len() } else { 0..0 };
+            let hint = if keyword_hints {
+                start..start + keyword.len()
+            } else {
+                0..0
+            };
             self.add_masks(&mut prompt, 0..side_masks, &hint);
             prompt.pieces.extend(keyword);
             self.add_masks(&mut prompt, side_masks..2 * side_masks, &hint);
@@ -138,7 +164,11 @@ impl Template {
 
     fn add_masks(&self, prompt: &mut Prompt, slots: Range<usize>, hint: &Range<usize>) {
         for slot in slots {
-            prompt.masks.push(Mask { position: prompt.pieces.len(), slot, hint: hint.clone() });
+            prompt.masks.push(Mask {
+                position: prompt.pieces.len(),
+                slot,
+                hint: hint.clone(),
+            });
             prompt.pieces.push(self.mask);
         }
     }
@@ -147,8 +177,12 @@ impl Template {
     /// and `right`. Pieces beyond the masks are cut.
     pub fn keyword_fill(&self, left: &[u32], right: &[u32]) -> Vec<Option<u32>> {
         let side = self.settings.side_masks;
-        let before = (1..=side).rev().map(|distance| left.len().checked_sub(distance).map(|at| left[at]));
-        before.chain((0..side).map(|at| right.get(at).copied())).collect()
+        let before = (1..=side)
+            .rev()
+            .map(|distance| left.len().checked_sub(distance).map(|at| left[at]));
+        before
+            .chain((0..side).map(|at| right.get(at).copied()))
+            .collect()
     }
 }
 
@@ -173,18 +207,25 @@ impl MaskVocabulary {
 
     /// The class of a piece, or of none.
     pub fn class(&self, piece: Option<u32>) -> usize {
-        piece.map_or(Self::NULL, |piece| self.classes.get(&piece).copied().unwrap_or(Self::RARE))
+        piece.map_or(Self::NULL, |piece| {
+            self.classes.get(&piece).copied().unwrap_or(Self::RARE)
+        })
     }
 
     /// The piece of a class, if it stands for exactly one.
     pub fn piece(&self, class: usize) -> Option<u32> {
-        self.pieces.get(class.checked_sub(Self::FIRST_PIECE)?).copied()
+        self.pieces
+            .get(class.checked_sub(Self::FIRST_PIECE)?)
+            .copied()
     }
 }
 
 impl From<Vec<u32>> for MaskVocabulary {
     fn from(pieces: Vec<u32>) -> Self {
-        Self { classes: pieces.iter().copied().zip(Self::FIRST_PIECE..).collect(), pieces }
+        Self {
+            classes: pieces.iter().copied().zip(Self::FIRST_PIECE..).collect(),
+            pieces,
+        }
     }
 }
 

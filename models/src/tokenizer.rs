@@ -52,11 +52,17 @@ pub struct Word {
 impl Tokenizer {
     pub(crate) fn parse(json: &[u8]) -> Result<Self> {
         let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(|error| anyhow!(error))?;
-        inner.with_padding(None).with_truncation(None).map_err(|error| anyhow!(error))?;
+        inner
+            .with_padding(None)
+            .with_truncation(None)
+            .map_err(|error| anyhow!(error))?;
         // A literal "[SEP]" in a document is text.
         inner.set_encode_special_tokens(true);
         let special = |names: [&str; 2]| {
-            names.iter().find_map(|name| inner.token_to_id(name)).with_context(|| format!("there is no {} token", names[0]))
+            names
+                .iter()
+                .find_map(|name| inner.token_to_id(name))
+                .with_context(|| format!("there is no {} token", names[0]))
         };
         Ok(Self {
             begin: special(["[CLS]", "<s>"])?,
@@ -73,27 +79,47 @@ impl Tokenizer {
 
     /// The pieces of `text`, without markers.
     pub fn pieces(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.inner.encode_fast(text, false).map_err(|error| anyhow!(error))?.get_ids().to_vec())
+        Ok(self
+            .inner
+            .encode_fast(text, false)
+            .map_err(|error| anyhow!(error))?
+            .get_ids()
+            .to_vec())
     }
 
     /// The text that `pieces` spell.
     pub fn text(&self, pieces: &[u32]) -> Result<String> {
-        self.inner.decode(pieces, false).map_err(|error| anyhow!(error))
+        self.inner
+            .decode(pieces, false)
+            .map_err(|error| anyhow!(error))
     }
 
     /// The first `window` pieces of a document, markers included.
     pub fn passage(&self, title: &str, text: &str, window: usize) -> Result<Passage> {
-        let start = |text: &'_ str, bytes: usize| text[..text.floor_char_boundary(bytes)].to_owned();
+        let start =
+            |text: &'_ str, bytes: usize| text[..text.floor_char_boundary(bytes)].to_owned();
         let mut joined = start(title.trim(), window * BYTES_PER_PIECE);
         let title_bytes = joined.len();
         if !joined.is_empty() && !text.trim().is_empty() {
-            joined += if joined.ends_with(['.', '?', '!']) { " " } else { ". " };
+            joined += if joined.ends_with(['.', '?', '!']) {
+                " "
+            } else {
+                ". "
+            };
         }
         joined += &start(text.trim(), window * BYTES_PER_PIECE);
 
-        let encode = |text: &str| self.inner.encode(text, false).map_err(|error| anyhow!(error));
+        let encode = |text: &str| {
+            self.inner
+                .encode(text, false)
+                .map_err(|error| anyhow!(error))
+        };
         let usual = joined.floor_char_boundary(window * USUAL_BYTES_PER_PIECE);
-        let usual = if usual == joined.len() { usual } else { joined[..usual].rfind(' ').unwrap_or(0) };
+        let usual = if usual == joined.len() {
+            usual
+        } else {
+            joined[..usual].rfind(' ').unwrap_or(0)
+        };
         let mut encoding = encode(&joined[..usual])?;
         if encoding.len() < window && usual < joined.len() {
             encoding = encode(&joined)?;
@@ -112,22 +138,36 @@ impl Tokenizer {
             let word = joined[bytes.clone()].to_lowercase();
             let own_pieces = first + 1..end.max(first + 1) + 1;
             words.push(Word {
-                is_content: !words::is_function_word(&word) && !pieces[own_pieces.clone()].contains(&self.unknown),
-                continues: words.last().is_some_and(|before| joins_words(&joined[before.bytes.end..bytes.start])),
+                is_content: !words::is_function_word(&word)
+                    && !pieces[own_pieces.clone()].contains(&self.unknown),
+                continues: words
+                    .last()
+                    .is_some_and(|before| joins_words(&joined[before.bytes.end..bytes.start])),
                 stem: porter::stem(&word),
                 pieces: own_pieces,
                 bytes,
             });
         }
-        joined.truncate(joined.floor_char_boundary(words.last().map_or(0, |word| word.bytes.end + 2)));
+        joined.truncate(
+            joined.floor_char_boundary(words.last().map_or(0, |word| word.bytes.end + 2)),
+        );
         let title_words = words.partition_point(|word| word.bytes.start < title_bytes);
-        Ok(Passage { text: joined, pieces, words, title_words })
+        Ok(Passage {
+            text: joined,
+            pieces,
+            words,
+            title_words,
+        })
     }
 }
 
 /// Whether `gap` can stand between two words of one phrase.
 fn joins_words(gap: &str) -> bool {
-    gap.trim().is_empty() || matches!(gap, "-" | "‐" | "‑" | "–" | "'" | "’" | "/" | "." | "&" | "_" | "++ " | "# ")
+    gap.trim().is_empty()
+        || matches!(
+            gap,
+            "-" | "‐" | "‑" | "–" | "'" | "’" | "/" | "." | "&" | "_" | "++ " | "# "
+        )
 }
 
 impl Passage {

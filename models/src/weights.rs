@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use half::vec::HalfFloatVecExt;
 use half::slice::HalfFloatSliceExt;
+use half::vec::HalfFloatVecExt;
 use half::{bf16, f16};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -20,7 +20,10 @@ pub struct Tensor {
 impl Tensor {
     /// All zeros.
     pub fn zeros(shape: &[usize]) -> Self {
-        Self { shape: shape.to_vec(), data: vec![0.0; shape.iter().product()] }
+        Self {
+            shape: shape.to_vec(),
+            data: vec![0.0; shape.iter().product()],
+        }
     }
 
     /// The size of the last dimension.
@@ -73,28 +76,54 @@ pub fn read(bytes: &[u8]) -> Result<Weights> {
             Dtype::I64 => continue,
             other => bail!("{name} has the unsupported type {other:?}"),
         };
-        weights.insert(name.to_owned(), Tensor { shape: view.shape().to_vec(), data });
+        weights.insert(
+            name.to_owned(),
+            Tensor {
+                shape: view.shape().to_vec(),
+                data,
+            },
+        );
     }
     Ok(weights)
 }
 
 /// Writes a safetensors file, in f16 if `compact`.
-pub fn write<'a>(tensors: impl IntoIterator<Item = (String, &'a Tensor)>, compact: bool) -> Result<Vec<u8>> {
+pub fn write<'a>(
+    tensors: impl IntoIterator<Item = (String, &'a Tensor)>,
+    compact: bool,
+) -> Result<Vec<u8>> {
     let dtype = if compact { Dtype::F16 } else { Dtype::F32 };
     let encode = |tensor: &Tensor| match compact {
         true => bytemuck::cast_slice(&Vec::<f16>::from_f32_slice(&tensor.data)).to_vec(),
         false => bytemuck::cast_slice::<_, u8>(&tensor.data).to_vec(),
     };
-    let encoded: Vec<_> = tensors.into_iter().map(|(name, tensor)| (name, tensor, encode(tensor))).collect();
-    let views = encoded.iter().map(|(name, tensor, bytes)| Ok((name, TensorView::new(dtype, tensor.shape.clone(), bytes)?)));
-    Ok(safetensors::serialize(views.collect::<Result<Vec<_>>>()?, None)?)
+    let encoded: Vec<_> = tensors
+        .into_iter()
+        .map(|(name, tensor)| (name, tensor, encode(tensor)))
+        .collect();
+    let views = encoded.iter().map(|(name, tensor, bytes)| {
+        Ok((name, TensorView::new(dtype, tensor.shape.clone(), bytes)?))
+    });
+    Ok(safetensors::serialize(
+        views.collect::<Result<Vec<_>>>()?,
+        None,
+    )?)
 }
 
 /// Checks that each named tensor is there and has its shape, so that later code may index.
-pub(crate) fn check_shapes(weights: &Weights, shapes: impl IntoIterator<Item = (String, Vec<usize>)>) -> Result<()> {
+pub(crate) fn check_shapes(
+    weights: &Weights,
+    shapes: impl IntoIterator<Item = (String, Vec<usize>)>,
+) -> Result<()> {
     for (name, shape) in shapes {
-        let found = &weights.get(&name).with_context(|| format!("the tensor {name} is missing"))?.shape;
-        ensure!(*found == shape, "the tensor {name} has the shape {found:?}, not {shape:?}");
+        let found = &weights
+            .get(&name)
+            .with_context(|| format!("the tensor {name} is missing"))?
+            .shape;
+        ensure!(
+            *found == shape,
+            "the tensor {name} has the shape {found:?}, not {shape:?}"
+        );
     }
     Ok(())
 }

@@ -11,7 +11,9 @@ pub fn spans(text: &str) -> impl Iterator<Item = Range<usize>> + '_ {
     let mut position = 0;
     std::iter::from_fn(move || {
         let start = position + text[position..].find(in_word)?;
-        position = text[start..].find(|c| !in_word(c)).map_or(text.len(), |length| start + length);
+        position = text[start..]
+            .find(|c| !in_word(c))
+            .map_or(text.len(), |length| start + length);
         Some(start..position)
     })
 }
@@ -23,7 +25,10 @@ pub fn lower_case(text: &str) -> impl Iterator<Item = String> + '_ {
 
 /// The stems of `text`, joined by spaces. Two phrases are the same when these are equal.
 pub fn stems(text: &str) -> String {
-    lower_case(text).map(|word| porter::stem(&word)).collect::<Vec<_>>().join(" ")
+    lower_case(text)
+        .map(|word| porter::stem(&word))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// A whole document's stems, which tell present phrases from absent ones.
@@ -38,6 +43,27 @@ impl StemmedText {
     /// Whether `phrase_stems` occur in order and adjacent.
     pub fn contains(&self, phrase_stems: &str) -> bool {
         self.0.contains(&format!(" {phrase_stems} "))
+    }
+
+    /// Every run of up to `longest` adjacent stems.
+    pub fn runs(&self, longest: usize) -> impl Iterator<Item = &str> {
+        self.0.split('\n').flat_map(move |part| {
+            part.match_indices(' ').flat_map(move |(space, _)| {
+                let rest = &part[space + 1..];
+                rest.match_indices(' ')
+                    .take(longest)
+                    .map(|(end, _)| &rest[..end])
+            })
+        })
+    }
+
+    /// How often `phrase_stems` occur.
+    pub fn count(&self, phrase_stems: &str) -> usize {
+        let pattern = format!(" {phrase_stems}");
+        self.0
+            .match_indices(&pattern)
+            .filter(|(at, _)| self.0[at + pattern.len()..].starts_with(' '))
+            .count()
     }
 }
 
@@ -61,10 +87,20 @@ mod tests {
     #[test]
     fn presence_needs_whole_adjacent_stems_in_one_part() {
         let document = StemmedText::new("Real-Time Networks", "Ranking of cafe\u{301} reviews");
+        assert_eq!(
+            StemmedText::new("net nets", "a net network").count("net"),
+            3
+        );
         for present in ["real time network", "ranked", "cafe\u{301} review"] {
             assert!(document.contains(&stems(present)), "{present}");
         }
-        for absent in ["networks ranking", "real networks", "net", "time real", "cafe"] {
+        for absent in [
+            "networks ranking",
+            "real networks",
+            "net",
+            "time real",
+            "cafe",
+        ] {
             assert!(!document.contains(&stems(absent)), "{absent}");
         }
     }

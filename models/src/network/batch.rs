@@ -62,7 +62,11 @@ pub struct Lookups {
 impl Lookups {
     /// Documents, each padded to `length`.
     pub fn documents(documents: &[&[u32]], length: usize) -> Self {
-        let mut lookups = Self { terms: Vec::new(), sequences: documents.len(), length };
+        let mut lookups = Self {
+            terms: Vec::new(),
+            sequences: documents.len(),
+            length,
+        };
         for (sequence, pieces) in documents.iter().enumerate() {
             for (position, &piece) in pieces.iter().enumerate() {
                 lookups.add_token(sequence, position, piece, 0);
@@ -74,17 +78,31 @@ impl Lookups {
     /// Prompts, each padded to `length`. They are BERT's second segment, and count their
     /// positions from 0, so that a model can read longer documents than it was trained on.
     pub fn prompts(prompts: &[&Prompt], length: usize) -> Self {
-        let mut lookups = Self { terms: Vec::new(), sequences: prompts.len(), length };
+        let mut lookups = Self {
+            terms: Vec::new(),
+            sequences: prompts.len(),
+            length,
+        };
         for (sequence, prompt) in prompts.iter().enumerate() {
             for (position, &piece) in prompt.pieces.iter().enumerate() {
                 lookups.add_token(sequence, position, piece, 1);
             }
             for mask in &prompt.masks {
                 let token = sequence * length + mask.position;
-                lookups.terms.push(Lookup { token, table: Table::Slot, row: mask.slot, factor: 1.0 });
+                lookups.terms.push(Lookup {
+                    token,
+                    table: Table::Slot,
+                    row: mask.slot,
+                    factor: 1.0,
+                });
                 let factor = 1.0 / mask.hint.len() as f32;
                 let hint = prompt.pieces[mask.hint.clone()].iter();
-                lookups.terms.extend(hint.map(|&piece| Lookup { token, table: Table::Piece, row: piece as usize, factor }));
+                lookups.terms.extend(hint.map(|&piece| Lookup {
+                    token,
+                    table: Table::Piece,
+                    row: piece as usize,
+                    factor,
+                }));
             }
         }
         lookups
@@ -92,8 +110,17 @@ impl Lookups {
 
     fn add_token(&mut self, sequence: usize, position: usize, piece: u32, segment: usize) {
         let token = sequence * self.length + position;
-        let rows = [(Table::Piece, piece as usize), (Table::Position, position), (Table::Segment, segment)];
-        self.terms.extend(rows.map(|(table, row)| Lookup { token, table, row, factor: 1.0 }));
+        let rows = [
+            (Table::Piece, piece as usize),
+            (Table::Position, position),
+            (Table::Segment, segment),
+        ];
+        self.terms.extend(rows.map(|(table, row)| Lookup {
+            token,
+            table,
+            row,
+            factor: 1.0,
+        }));
     }
 
     /// The sum, `[sequences, length, width]`.
@@ -112,11 +139,18 @@ impl Lookups {
 /// The prefix LM's attention. Keys are `padded` document tokens and then `prompt` prompt tokens;
 /// `queries` count through the same. Every token sees the document, and a prompt token also sees
 /// the prompt up to itself.
-pub fn attention_bias(documents: &[&[u32]], padded: usize, prompt: usize, queries: std::ops::Range<usize>) -> Tensor {
+pub fn attention_bias(
+    documents: &[&[u32]],
+    padded: usize,
+    prompt: usize,
+    queries: std::ops::Range<usize>,
+) -> Tensor {
     /// Gives a weight of exactly 0, and fits in fp16.
     const HIDDEN: f32 = -10_000.0;
     let mut bias = Tensor::zeros(&[documents.len(), 1, queries.len(), padded + prompt]);
-    let rows = documents.iter().flat_map(|pieces| queries.clone().map(|query| (pieces.len(), query)));
+    let rows = documents
+        .iter()
+        .flat_map(|pieces| queries.clone().map(|query| (pieces.len(), query)));
     for (row, (length, query)) in bias.data.chunks_mut(padded + prompt).zip(rows) {
         row[length..padded].fill(HIDDEN);
         row[padded.max(query + 1)..].fill(HIDDEN);
@@ -136,7 +170,10 @@ pub fn pooling(documents: &[&[u32]], length: usize) -> Tensor {
 /// Where the masks are, in sequences of `length` whose prompts begin at `offset`.
 pub fn mask_indices(prompts: &[&Prompt], offset: usize, length: usize) -> Vec<i64> {
     let masks = prompts.iter().enumerate().flat_map(|(sequence, prompt)| {
-        prompt.masks.iter().map(move |mask| (sequence * length + offset + mask.position) as i64)
+        prompt
+            .masks
+            .iter()
+            .map(move |mask| (sequence * length + offset + mask.position) as i64)
     });
     masks.collect()
 }
@@ -156,7 +193,9 @@ impl DocumentBatch {
         let length = precision.padded_length(documents[0].len());
         Self {
             embeddings: Lookups::documents(documents, length).sum(weights),
-            bias: precision.pads().then(|| attention_bias(documents, length, 0, 0..length)),
+            bias: precision
+                .pads()
+                .then(|| attention_bias(documents, length, 0, 0..length)),
             pooling: pooling(documents, length),
             length,
         }
@@ -164,7 +203,10 @@ impl DocumentBatch {
 
     /// The tensors by name.
     pub fn inputs(&self) -> Inputs<'_> {
-        let mut inputs = vec![(EMBEDDINGS, Input::Tensor(&self.embeddings)), (POOLING, Input::Tensor(&self.pooling))];
+        let mut inputs = vec![
+            (EMBEDDINGS, Input::Tensor(&self.embeddings)),
+            (POOLING, Input::Tensor(&self.pooling)),
+        ];
         inputs.extend(self.bias.as_ref().map(|bias| (BIAS, Input::Tensor(bias))));
         inputs
     }

@@ -45,8 +45,12 @@ impl Graph {
 
     /// Declares an input with `rank` dimensions of any size.
     pub fn input(&mut self, name: &str, element: Element, rank: usize) -> Value {
-        let shape = onnx::Shape { dim: vec![onnx::UnknownDimension {}; rank] };
-        self.graph.input.push(value_info(name, element, Some(shape)));
+        let shape = onnx::Shape {
+            dim: vec![onnx::UnknownDimension {}; rank],
+        };
+        self.graph
+            .input
+            .push(value_info(name, element, Some(shape)));
         Value(name.into())
     }
 
@@ -57,7 +61,12 @@ impl Graph {
     }
 
     /// Stores a tensor in the graph.
-    pub fn constant<T: bytemuck::Pod>(&mut self, element: Element, shape: &[usize], data: &[T]) -> Value {
+    pub fn constant<T: bytemuck::Pod>(
+        &mut self,
+        element: Element,
+        shape: &[usize],
+        data: &[T],
+    ) -> Value {
         let value = self.fresh_value();
         self.graph.initializer.push(onnx::Tensor {
             dims: shape.iter().map(|&size| size as i64).collect(),
@@ -79,7 +88,12 @@ impl Graph {
     }
 
     /// Adds a node with `N` outputs. The prefix `ms.` names one of ONNX Runtime's own operators.
-    pub fn node<const N: usize>(&mut self, op: &str, inputs: &[&Value], attributes: &[Attribute]) -> [Value; N] {
+    pub fn node<const N: usize>(
+        &mut self,
+        op: &str,
+        inputs: &[&Value],
+        attributes: &[Attribute],
+    ) -> [Value; N] {
         let outputs = std::array::from_fn(|_| self.fresh_value());
         self.push(op, inputs, attributes, &outputs);
         outputs
@@ -114,7 +128,9 @@ impl Graph {
     }
 
     fn push(&mut self, op: &str, inputs: &[&Value], attributes: &[Attribute], outputs: &[Value]) {
-        let (domain, op) = op.strip_prefix("ms.").map_or(("", op), |op| (CONTRIB_DOMAIN, op));
+        let (domain, op) = op
+            .strip_prefix("ms.")
+            .map_or(("", op), |op| (CONTRIB_DOMAIN, op));
         self.graph.node.push(onnx::Node {
             input: inputs.iter().map(|value| value.0.clone()).collect(),
             output: outputs.iter().map(|value| value.0.clone()).collect(),
@@ -128,15 +144,29 @@ impl Graph {
     pub fn into_bytes(mut self) -> Vec<u8> {
         self.graph.name = "kpindex".into();
         let opset_import = [("", 17), (CONTRIB_DOMAIN, 1)]
-            .map(|(domain, version)| onnx::OperatorSet { domain: domain.into(), version })
+            .map(|(domain, version)| onnx::OperatorSet {
+                domain: domain.into(),
+                version,
+            })
             .into();
-        onnx::Model { ir_version: 10, graph: Some(self.graph), opset_import }.encode_to_vec()
+        onnx::Model {
+            ir_version: 10,
+            graph: Some(self.graph),
+            opset_import,
+        }
+        .encode_to_vec()
     }
 }
 
 fn value_info(name: &str, element: Element, shape: Option<onnx::Shape>) -> onnx::ValueInfo {
-    let tensor_type = Some(onnx::TensorType { elem_type: element as i32, shape });
-    onnx::ValueInfo { name: name.into(), kind: Some(onnx::Type { tensor_type }) }
+    let tensor_type = Some(onnx::TensorType {
+        elem_type: element as i32,
+        shape,
+    });
+    onnx::ValueInfo {
+        name: name.into(),
+        kind: Some(onnx::Type { tensor_type }),
+    }
 }
 
 fn attribute(attribute: &Attribute) -> onnx::Attribute {
@@ -145,5 +175,11 @@ fn attribute(attribute: &Attribute) -> onnx::Attribute {
         Attribute::Int(name, number) => (name, 2, None, Some(number), vec![]),
         Attribute::Ints(name, numbers) => (name, 7, None, None, numbers.to_vec()),
     };
-    onnx::Attribute { name: name.into(), kind, f, i, ints }
+    onnx::Attribute {
+        name: name.into(),
+        kind,
+        f,
+        i,
+        ints,
+    }
 }

@@ -57,7 +57,11 @@ impl Precision {
     /// documents of one padded length share a batch, so batch mates cannot change a result.
     /// A CPU gains nothing from larger batches, and pads nothing.
     pub fn padded_length(self, tokens: usize) -> usize {
-        if self.pads() { tokens.next_multiple_of(32) } else { tokens }
+        if self.pads() {
+            tokens.next_multiple_of(32)
+        } else {
+            tokens
+        }
     }
 
     pub(super) fn pads(self) -> bool {
@@ -66,7 +70,11 @@ impl Precision {
 
     /// The type of the states between operators.
     pub fn element(self) -> Element {
-        if self == Self::Fp16 { Element::F16 } else { Element::F32 }
+        if self == Self::Fp16 {
+            Element::F16
+        } else {
+            Element::F32
+        }
     }
 }
 
@@ -83,7 +91,13 @@ pub struct Inference<'a> {
 impl<'a> Inference<'a> {
     /// Starts an empty graph.
     pub fn new(architecture: &'a Architecture, weights: &'a Weights, precision: Precision) -> Self {
-        Self { graph: Graph::default(), architecture, weights, precision, quantised: FxHashMap::default() }
+        Self {
+            graph: Graph::default(),
+            architecture,
+            weights,
+            precision,
+            quantised: FxHashMap::default(),
+        }
     }
 
     /// Declares an f32 input, and converts it to the graph's precision.
@@ -115,7 +129,11 @@ impl<'a> Inference<'a> {
 
     /// `x` times a matrix of small integers, `[inputs, outputs]`, whose columns have `scales`.
     pub fn integer_product(&mut self, x: &Value, matrix: &[i8], scales: &[f32]) -> Value {
-        let matrix = self.graph.constant(Element::I8, &[matrix.len() / scales.len(), scales.len()], matrix);
+        let matrix = self.graph.constant(
+            Element::I8,
+            &[matrix.len() / scales.len(), scales.len()],
+            matrix,
+        );
         if self.precision != Precision::Int8 {
             let matrix = self.graph.cast(&matrix, self.precision.element());
             let scales = self.constant(&[scales.len()], scales);
@@ -126,7 +144,10 @@ impl<'a> Inference<'a> {
         let (levels, row_scales) = self.quantise(x, &zero);
         let scales = self.constant(&[scales.len()], scales);
         // The operator's own bias input would be multiplied by the rows' scales, so it is unused.
-        self.graph.op("ms.MatMulIntegerToFloat", &[&levels, &matrix, &row_scales, &scales, &zero])
+        self.graph.op(
+            "ms.MatMulIntegerToFloat",
+            &[&levels, &matrix, &row_scales, &scales, &zero],
+        )
     }
 
     /// Gives each token a scale of its own. ONNX Runtime's dynamic quantisation takes one for
@@ -164,12 +185,23 @@ impl<'a> Inference<'a> {
     fn product(&mut self, x: &Value, name: &str) -> Value {
         let weight = &self.weights[&format!("{name}.weight")];
         if self.precision == Precision::Int8 {
-            let largest = |row: &[f32]| row.iter().fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
-            let scales: Vec<f32> = weight.rows().map(|row| largest(row) / WEIGHT_LEVELS).collect();
-            let matrix = transposed(weight, |row, x| (x / scales[row] + 0.5f32.copysign(x)) as i8);
+            let largest = |row: &[f32]| {
+                row.iter()
+                    .fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest))
+            };
+            let scales: Vec<f32> = weight
+                .rows()
+                .map(|row| largest(row) / WEIGHT_LEVELS)
+                .collect();
+            let matrix = transposed(weight, |row, x| {
+                (x / scales[row] + 0.5f32.copysign(x)) as i8
+            });
             self.integer_product(x, &matrix, &scales)
         } else {
-            let matrix = self.constant(&[weight.shape[1], weight.shape[0]], &transposed(weight, |_, x| x));
+            let matrix = self.constant(
+                &[weight.shape[1], weight.shape[0]],
+                &transposed(weight, |_, x| x),
+            );
             self.graph.op("MatMul", &[x, &matrix])
         }
     }
@@ -200,28 +232,48 @@ impl Ops for Inference<'_> {
         let (product, bias) = (self.product(x, name), self.parameter(name, "bias"));
         let (gain, shift) = (self.parameter(norm, "weight"), self.parameter(norm, "bias"));
         let epsilon = Float("epsilon", self.architecture.norm_epsilon);
-        self.graph.op_with("ms.SkipLayerNormalization", &[&product, residual, &gain, &shift, &bias], &[epsilon])
+        self.graph.op_with(
+            "ms.SkipLayerNormalization",
+            &[&product, residual, &gain, &shift, &bias],
+            &[epsilon],
+        )
     }
 
     fn norm(&mut self, x: &Value, name: &str) -> Value {
         let (gain, shift) = (self.parameter(name, "weight"), self.parameter(name, "bias"));
         let epsilon = Float("epsilon", self.architecture.norm_epsilon);
-        self.graph.op_with("LayerNormalization", &[x, &gain, &shift], &[epsilon])
+        self.graph
+            .op_with("LayerNormalization", &[x, &gain, &shift], &[epsilon])
     }
 
     fn attention(&mut self, query: &Value, memory: &Memory, bias: Option<&Value>) -> Value {
         let none = Value::default();
-        let inputs = [query, &memory.keys, &memory.values, &none, &none, bias.unwrap_or(&none)];
-        self.graph.op_with("ms.MultiHeadAttention", &inputs, &[Int("num_heads", self.architecture.heads as i64)])
+        let inputs = [
+            query,
+            &memory.keys,
+            &memory.values,
+            &none,
+            &none,
+            bias.unwrap_or(&none),
+        ];
+        self.graph.op_with(
+            "ms.MultiHeadAttention",
+            &inputs,
+            &[Int("num_heads", self.architecture.heads as i64)],
+        )
     }
 
     fn append(&mut self, first: &Value, second: &Value) -> Value {
-        self.graph.op_with("Concat", &[first, second], &[Int("axis", 1)])
+        self.graph
+            .op_with("Concat", &[first, second], &[Int("axis", 1)])
     }
 
     fn select(&mut self, x: &Value, indices: &Value) -> Value {
-        let tokens = self.graph.op_integers("Reshape", x, &[1, -1, self.architecture.width as i64]);
-        self.graph.op_with("Gather", &[&tokens, indices], &[Int("axis", 1)])
+        let tokens = self
+            .graph
+            .op_integers("Reshape", x, &[1, -1, self.architecture.width as i64]);
+        self.graph
+            .op_with("Gather", &[&tokens, indices], &[Int("axis", 1)])
     }
 
     fn pool(&mut self, x: &Value, weights: &Value) -> Value {

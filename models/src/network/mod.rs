@@ -85,9 +85,17 @@ pub fn layer(
         },
     );
     let context = ops.attention(&query, &visible, bias);
-    let x = ops.linear_add_norm(&context, &name("attention.output.dense"), x, &name("attention.output.LayerNorm"));
+    let x = ops.linear_add_norm(
+        &context,
+        &name("attention.output.dense"),
+        x,
+        &name("attention.output.LayerNorm"),
+    );
     let inner = ops.linear_gelu(&x, &name("intermediate.dense"));
-    (ops.linear_add_norm(&inner, &name("output.dense"), &x, &name("output.LayerNorm")), own)
+    (
+        ops.linear_add_norm(&inner, &name("output.dense"), &x, &name("output.LayerNorm")),
+        own,
+    )
 }
 
 /// The shape of every weight that [`layer`] reads.
@@ -102,12 +110,18 @@ pub(crate) fn layer_shapes(layer: usize, width: usize, inner: usize) -> Vec<(Str
         ("output.dense", &[width, inner]),
         ("output.LayerNorm", &[width]),
     ];
-    parts.iter().flat_map(|(part, shape)| weight_and_bias(&(layer_name(layer) + part), shape)).collect()
+    parts
+        .iter()
+        .flat_map(|(part, shape)| weight_and_bias(&(layer_name(layer) + part), shape))
+        .collect()
 }
 
 /// The names and shapes of the two tensors of a linear map or a normalisation.
 pub(crate) fn weight_and_bias(name: &str, shape: &[usize]) -> [(String, Vec<usize>); 2] {
-    [(format!("{name}.weight"), shape.to_vec()), (format!("{name}.bias"), vec![shape[0]])]
+    [
+        (format!("{name}.weight"), shape.to_vec()),
+        (format!("{name}.bias"), vec![shape[0]]),
+    ]
 }
 
 /// The logits of the three tasks' heads are linear in the top layer's states; the document's

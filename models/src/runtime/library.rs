@@ -54,24 +54,38 @@ fn wheel(cuda: bool) -> Option<Wheel> {
         ),
         _ => return None,
     };
-    Some(Wheel { package: "onnxruntime", platform, sha256, library })
+    Some(Wheel {
+        package: "onnxruntime",
+        platform,
+        sha256,
+        library,
+    })
 }
 
 /// The library that the user names, or else the cached one.
 pub(super) fn locate(cuda: bool) -> Result<PathBuf> {
     if let Some(path) = env::var_os(LIBRARY_VARIABLE).filter(|path| !path.is_empty()) {
-        return fs::canonicalize(&path)
-            .with_context(|| format!("{LIBRARY_VARIABLE} names {}, which cannot be read", path.display()));
+        return fs::canonicalize(&path).with_context(|| {
+            format!(
+                "{LIBRARY_VARIABLE} names {}, which cannot be read",
+                path.display()
+            )
+        });
     }
-    let remedy = format!("install ONNX Runtime 1.22 or later and set {LIBRARY_VARIABLE} to its shared library");
-    let wheel = wheel(cuda).with_context(|| format!("ONNX Runtime has no wheel for this platform; {remedy}"))?;
+    let remedy = format!(
+        "install ONNX Runtime 1.22 or later and set {LIBRARY_VARIABLE} to its shared library"
+    );
+    let wheel = wheel(cuda)
+        .with_context(|| format!("ONNX Runtime has no wheel for this platform; {remedy}"))?;
     let folder = std::path::absolute(cache_folder()?)?.join(format!("{}-{VERSION}", wheel.package));
     let library = folder.join(wheel.library);
     if !library.exists() {
         eprintln!("downloading {} {VERSION} with pip", wheel.package);
         download(&wheel)
             .and_then(|archive| unpack(&archive, &wheel, &folder))
-            .with_context(|| format!("cannot fetch ONNX Runtime (that needs pip and a network; or {remedy})"))?;
+            .with_context(|| {
+                format!("cannot fetch ONNX Runtime (that needs pip and a network; or {remedy})")
+            })?;
     }
     Ok(library)
 }
@@ -81,7 +95,14 @@ fn download(wheel: &Wheel) -> Result<Vec<u8>> {
     let folder = tempfile::tempdir()?;
     // One fixed Python version, so that there is one checksum a platform.
     let output = Command::new(if cfg!(windows) { "python" } else { "python3" })
-        .args(["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"])
+        .args([
+            "-m",
+            "pip",
+            "download",
+            "--quiet",
+            "--no-deps",
+            "--only-binary=:all:",
+        ])
         .args(["--python-version=3.12", "--platform", wheel.platform])
         .arg(format!("{}=={VERSION}", wheel.package))
         // `-m` would prefer a `pip.py` in the user's working folder.
@@ -90,10 +111,20 @@ fn download(wheel: &Wheel) -> Result<Vec<u8>> {
         .output()
         .context("cannot run Python")?;
     let messages = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "pip failed: {}", messages.trim().lines().last().unwrap_or(""));
-    let file = fs::read_dir(folder.path())?.next().context("pip saved no wheel")??;
+    ensure!(
+        output.status.success(),
+        "pip failed: {}",
+        messages.trim().lines().last().unwrap_or("")
+    );
+    let file = fs::read_dir(folder.path())?
+        .next()
+        .context("pip saved no wheel")??;
     let archive = fs::read(file.path())?;
-    ensure!(sha256(&archive) == wheel.sha256, "{} has the wrong checksum", file.file_name().display());
+    ensure!(
+        sha256(&archive) == wheel.sha256,
+        "{} has the wrong checksum",
+        file.file_name().display()
+    );
     Ok(archive)
 }
 
@@ -109,7 +140,10 @@ fn unpack(archive: &[u8], wheel: &Wheel, folder: &Path) -> Result<()> {
     // Last, because its presence means that the folder is complete.
     files.push(wheel.library.into());
     for file in files {
-        write_atomically(&folder.join(&file), archive.by_name(&format!("{INSIDE}{file}"))?)?;
+        write_atomically(
+            &folder.join(&file),
+            archive.by_name(&format!("{INSIDE}{file}"))?,
+        )?;
     }
     Ok(())
 }

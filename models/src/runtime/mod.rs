@@ -86,8 +86,15 @@ impl DeviceChoice {
 
 fn probe_cuda() -> Result<()> {
     // Checked first, to spare a machine without a GPU the download of the GPU runtime.
-    let has_driver = ["/dev/nvidiactl", "/dev/dxg", "C:/Windows/System32/nvcuda.dll"];
-    ensure!(has_driver.iter().any(|path| Path::new(path).exists()), "no NVIDIA driver was found");
+    let has_driver = [
+        "/dev/nvidiactl",
+        "/dev/dxg",
+        "C:/Windows/System32/nvcuda.dll",
+    ];
+    ensure!(
+        has_driver.iter().any(|path| Path::new(path).exists()),
+        "no NVIDIA driver was found"
+    );
     let mut graph = Graph::default();
     let input = graph.input("input", Element::F32, 1);
     let output = graph.op("Relu", &[&input]);
@@ -140,7 +147,9 @@ pub struct Outputs(FxHashMap<String, DynValue>);
 impl Outputs {
     /// The output `name`, to be handed to another graph.
     pub fn value(&self, name: &str) -> Result<&DynValue> {
-        self.0.get(name).with_context(|| format!("the graph has no output {name}"))
+        self.0
+            .get(name)
+            .with_context(|| format!("the graph has no output {name}"))
     }
 
     /// The numbers of the output `name`.
@@ -170,7 +179,9 @@ impl Session {
             .map_err(plain)?;
         if device == Device::Cuda {
             let provider = ort::ep::CUDA::default().build().error_on_failure();
-            builder = builder.with_execution_providers([provider]).map_err(plain)?;
+            builder = builder
+                .with_execution_providers([provider])
+                .map_err(plain)?;
         }
         Ok(Self(builder.commit_from_memory(onnx)?))
     }
@@ -183,13 +194,22 @@ impl Session {
                 continue;
             }
             let value = match input {
-                Input::Tensor(tensor) => TensorRef::from_array_view((tensor.shape.clone(), &tensor.data[..]))?.into(),
-                Input::Indices(indices) => TensorRef::from_array_view(([indices.len()], indices))?.into(),
+                Input::Tensor(tensor) => {
+                    TensorRef::from_array_view((tensor.shape.clone(), &tensor.data[..]))?.into()
+                }
+                Input::Indices(indices) => {
+                    TensorRef::from_array_view(([indices.len()], indices))?.into()
+                }
                 Input::Output(value) => value.into(),
             };
             values.push((name.into(), value));
         }
         let outputs = self.0.run(values)?;
-        Ok(Outputs(outputs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()))
+        Ok(Outputs(
+            outputs
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
+        ))
     }
 }

@@ -34,42 +34,81 @@ pub(crate) struct Differentiable<'a> {
 impl<'a> Differentiable<'a> {
     pub fn new(architecture: &'a Architecture, weights: &'a Weights, dropout: bool) -> Self {
         let dropout_inputs = dropout.then(Vec::new);
-        Self { graph: Graph::default(), parameters: BTreeMap::new(), dropout_inputs, architecture, weights, tape: Vec::new() }
+        Self {
+            graph: Graph::default(),
+            parameters: BTreeMap::new(),
+            dropout_inputs,
+            architecture,
+            weights,
+            tape: Vec::new(),
+        }
     }
 
     /// Adds the backward pass, from the given gradients of some results. Returns the gradient of
     /// every input that they depend on. ONNX Runtime drops the ones that nobody asks for.
-    pub fn backward(&mut self, seeds: impl IntoIterator<Item = (Value, Value)>) -> FxHashMap<Value, Value> {
+    pub fn backward(
+        &mut self,
+        seeds: impl IntoIterator<Item = (Value, Value)>,
+    ) -> FxHashMap<Value, Value> {
         let mut gradients: FxHashMap<Value, Value> = seeds.into_iter().collect();
-        while let Some(Record { inputs, result, backward }) = self.tape.pop() {
-            let Some(gradient) = gradients.remove(&result) else { continue };
+        while let Some(Record {
+            inputs,
+            result,
+            backward,
+        }) = self.tape.pop()
+        {
+            let Some(gradient) = gradients.remove(&result) else {
+                continue;
+            };
             for (input, term) in inputs.into_iter().zip(backward(&mut self.graph, &gradient)) {
-                gradients.entry(input).and_modify(|sum| *sum = self.graph.op("Add", &[sum, &term])).or_insert(term);
+                gradients
+                    .entry(input)
+                    .and_modify(|sum| *sum = self.graph.op("Add", &[sum, &term]))
+                    .or_insert(term);
             }
         }
         gradients
     }
 
-    fn record(&mut self, inputs: &[&Value], result: Value, backward: impl FnOnce(&mut Graph, &Value) -> Vec<Value> + 'static) -> Value {
+    fn record(
+        &mut self,
+        inputs: &[&Value],
+        result: Value,
+        backward: impl FnOnce(&mut Graph, &Value) -> Vec<Value> + 'static,
+    ) -> Value {
         let inputs = inputs.iter().copied().cloned().collect();
-        self.tape.push(Record { inputs, result: result.clone(), backward: Box::new(backward) });
+        self.tape.push(Record {
+            inputs,
+            result: result.clone(),
+            backward: Box::new(backward),
+        });
         result
     }
 
     fn weight_and_bias(&mut self, name: &str) -> [Value; 2] {
         ["weight", "bias"].map(|part| {
-            let input = |name: &String| self.graph.input(name, Element::F32, self.weights[name].shape.len());
-            self.parameters.entry(format!("{name}.{part}")).or_insert_with_key(input).clone()
+            let input = |name: &String| {
+                self.graph
+                    .input(name, Element::F32, self.weights[name].shape.len())
+            };
+            self.parameters
+                .entry(format!("{name}.{part}"))
+                .or_insert_with_key(input)
+                .clone()
         })
     }
 
     fn dropout(&mut self, x: Value) -> Value {
-        let Some(inputs) = &mut self.dropout_inputs else { return x };
+        let Some(inputs) = &mut self.dropout_inputs else {
+            return x;
+        };
         let name = format!("dropout.{}", inputs.len());
         let mask = self.graph.input(&name, Element::F32, 3);
         inputs.push(name);
         let result = self.graph.op("Mul", &[&x, &mask]);
-        self.record(&[&x], result, move |graph, gradient| vec![graph.op("Mul", &[gradient, &mask])])
+        self.record(&[&x], result, move |graph, gradient| {
+            vec![graph.op("Mul", &[gradient, &mask])]
+        })
     }
 }
 
@@ -91,7 +130,11 @@ pub(crate) fn row_dots(graph: &mut Graph, a: &Value, b: &Value) -> Value {
 
 /// `scale × a b`, with either side transposed first.
 fn product(graph: &mut Graph, a: &Value, b: &Value, transpose: [bool; 2], scale: f32) -> Value {
-    let attributes = [Int("transA", transpose[0].into()), Int("transB", transpose[1].into()), Float("alpha", scale)];
+    let attributes = [
+        Int("transA", transpose[0].into()),
+        Int("transB", transpose[1].into()),
+        Float("alpha", scale),
+    ];
     graph.op_with("ms.FusedMatMul", &[a, b], &attributes)
 }
 
@@ -133,7 +176,11 @@ impl Ops for Differentiable<'_> {
             // (1 + erf z) / 2 + z exp(−z²) / √π.
             let z = graph.op_scalar("Mul", &x, std::f32::consts::FRAC_1_SQRT_2);
             let (erf, negated) = (graph.op("Erf", &[&z]), graph.op("Neg", &[&z]));
-            let cumulative = graph.op_with("HardSigmoid", &[&erf], &[Float("alpha", 0.5), Float("beta", 0.5)]);
+            let cumulative = graph.op_with(
+                "HardSigmoid",
+                &[&erf],
+                &[Float("alpha", 0.5), Float("beta", 0.5)],
+            );
             let exponent = graph.op("Mul", &[&z, &negated]);
             let bell = graph.op("Exp", &[&exponent]);
             let slope = graph.op("Mul", &[&z, &bell]);
@@ -147,14 +194,18 @@ impl Ops for Differentiable<'_> {
         let x = self.linear(x, name);
         let x = self.dropout(x);
         let sum = self.graph.op("Add", &[&x, residual]);
-        let sum = self.record(&[&x, residual], sum, |_, gradient| vec![gradient.clone(); 2]);
+        let sum = self.record(&[&x, residual], sum, |_, gradient| {
+            vec![gradient.clone(); 2]
+        });
         self.norm(&sum, norm)
     }
 
     fn norm(&mut self, x: &Value, name: &str) -> Value {
         let [gain, shift] = self.weight_and_bias(name);
         let epsilon = Float("epsilon", self.architecture.norm_epsilon);
-        let [result, mean, inverse_deviation] = self.graph.node("LayerNormalization", &[x, &gain, &shift], &[epsilon]);
+        let [result, mean, inverse_deviation] =
+            self.graph
+                .node("LayerNormalization", &[x, &gain, &shift], &[epsilon]);
         let (input, factor, width) = (x.clone(), gain.clone(), self.architecture.width as f32);
         self.record(&[x, &gain, &shift], result, move |graph, gradient| {
             let centred = graph.op("Sub", &[&input, &mean]);
@@ -204,11 +255,18 @@ impl Ops for Differentiable<'_> {
     }
 
     fn append(&mut self, first: &Value, second: &Value) -> Value {
-        let result = self.graph.op_with("Concat", &[first, second], &[Int("axis", 1)]);
-        let lengths = [first, second].map(|x| self.graph.op_with("Shape", &[x], &[Int("start", 1), Int("end", 2)]));
+        let result = self
+            .graph
+            .op_with("Concat", &[first, second], &[Int("axis", 1)]);
+        let lengths = [first, second].map(|x| {
+            self.graph
+                .op_with("Shape", &[x], &[Int("start", 1), Int("end", 2)])
+        });
         self.record(&[first, second], result, move |graph, gradient| {
             let lengths = graph.op_with("Concat", &[&lengths[0], &lengths[1]], &[Int("axis", 0)]);
-            graph.node::<2>("Split", &[gradient, &lengths], &[Int("axis", 1)]).into()
+            graph
+                .node::<2>("Split", &[gradient, &lengths], &[Int("axis", 1)])
+                .into()
         })
     }
 
@@ -220,7 +278,10 @@ impl Ops for Differentiable<'_> {
         self.record(&[x], result, move |graph, gradient| {
             let rows_shape = graph.op("Shape", &[&rows]);
             let zeros = graph.op("ConstantOfShape", &[&rows_shape]);
-            let (places, gradient) = (graph.op_integers("Unsqueeze", &indices, &[1]), tokens(graph, gradient));
+            let (places, gradient) = (
+                graph.op_integers("Unsqueeze", &indices, &[1]),
+                tokens(graph, gradient),
+            );
             let scattered = graph.op("ScatterND", &[&zeros, &places, &gradient]);
             vec![graph.op("Reshape", &[&scattered, &shape])]
         })
@@ -228,6 +289,8 @@ impl Ops for Differentiable<'_> {
 
     fn pool(&mut self, x: &Value, weights: &Value) -> Value {
         let (result, weights) = (self.graph.op("MatMul", &[weights, x]), weights.clone());
-        self.record(&[x], result, move |graph, gradient| vec![product(graph, &weights, gradient, TRANSPOSE_LEFT, 1.0)])
+        self.record(&[x], result, move |graph, gradient| {
+            vec![product(graph, &weights, gradient, TRANSPOSE_LEFT, 1.0)]
+        })
     }
 }

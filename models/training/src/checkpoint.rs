@@ -31,10 +31,15 @@ pub(crate) struct Checkpoints {
 impl Checkpoints {
     /// Opens the folder for the run that `fingerprint` identifies.
     pub fn open(folder: &Path, fingerprint: &str) -> Result<Self> {
-        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
         let lock = fs::File::create(folder.join("lock"))?;
-        lock.try_lock().with_context(|| format!("another run is using {}", folder.display()))?;
-        let checkpoints = Self { folder: folder.to_owned(), _lock: lock };
+        lock.try_lock()
+            .with_context(|| format!("another run is using {}", folder.display()))?;
+        let checkpoints = Self {
+            folder: folder.to_owned(),
+            _lock: lock,
+        };
         let recorded = folder.join("fingerprint");
         if checkpoints.latest().exists() {
             ensure!(
@@ -57,14 +62,29 @@ impl Checkpoints {
     }
 
     /// Replaces the checkpoint.
-    pub fn save<'a>(&self, state: &State, trained: impl Iterator<Item = (&'a String, &'a Tensor)>) -> Result<()> {
-        let progress = Tensor { shape: vec![2], data: vec![state.steps_done as f32, state.best_score] };
+    pub fn save<'a>(
+        &self,
+        state: &State,
+        trained: impl Iterator<Item = (&'a String, &'a Tensor)>,
+    ) -> Result<()> {
+        let progress = Tensor {
+            shape: vec![2],
+            data: vec![state.steps_done as f32, state.best_score],
+        };
         let mut tensors = vec![(PROGRESS.to_owned(), &progress)];
         for (name, tensor) in trained {
             tensors.push((format!("weight/{name}"), tensor));
         }
-        for (group, members) in [("task", &state.tasks), ("first", &state.moments.first), ("second", &state.moments.second)] {
-            tensors.extend(members.iter().map(|(name, tensor)| (format!("{group}/{name}"), tensor)));
+        for (group, members) in [
+            ("task", &state.tasks),
+            ("first", &state.moments.first),
+            ("second", &state.moments.second),
+        ] {
+            tensors.extend(
+                members
+                    .iter()
+                    .map(|(name, tensor)| (format!("{group}/{name}"), tensor)),
+            );
         }
         write_atomically(&self.latest(), &weights::write(tensors, false)?[..])
     }
@@ -75,18 +95,35 @@ impl Checkpoints {
             return Ok(None);
         }
         let mut tensors = read(&self.latest())?;
-        let progress = tensors.remove(PROGRESS).context("the checkpoint does not record its step")?.data;
-        let [trained, tasks, first, second] = ["weight/", "task/", "first/", "second/"].map(|group| {
-            let members = tensors.extract_if(.., |name, _| name.starts_with(group));
-            members.map(|(name, tensor)| (name[group.len()..].to_owned(), tensor)).collect()
-        });
-        let state = State { steps_done: progress[0] as usize, best_score: progress[1], tasks, moments: Moments { first, second } };
+        let progress = tensors
+            .remove(PROGRESS)
+            .context("the checkpoint does not record its step")?
+            .data;
+        let [trained, tasks, first, second] =
+            ["weight/", "task/", "first/", "second/"].map(|group| {
+                let members = tensors.extract_if(.., |name, _| name.starts_with(group));
+                members
+                    .map(|(name, tensor)| (name[group.len()..].to_owned(), tensor))
+                    .collect()
+            });
+        let state = State {
+            steps_done: progress[0] as usize,
+            best_score: progress[1],
+            tasks,
+            moments: Moments { first, second },
+        };
         Ok(Some((state, trained)))
     }
 
     /// Keeps the weights that have validated best.
-    pub fn save_best<'a>(&self, trained: impl Iterator<Item = (&'a String, &'a Tensor)>) -> Result<()> {
-        write_atomically(&self.best(), &weights::write(trained.map(|(name, tensor)| (name.clone(), tensor)), false)?[..])
+    pub fn save_best<'a>(
+        &self,
+        trained: impl Iterator<Item = (&'a String, &'a Tensor)>,
+    ) -> Result<()> {
+        write_atomically(
+            &self.best(),
+            &weights::write(trained.map(|(name, tensor)| (name.clone(), tensor)), false)?[..],
+        )
     }
 
     /// The weights that [`Self::save_best`] kept.

@@ -47,16 +47,22 @@ impl Example {
             if stemmed.contains(&stems) {
                 present.push(stems);
             } else if !stems.is_empty() {
-                let words = words::lower_case(phrase).map(|word| Ok((porter::stem(&word), tokenizer.pieces(&word)?)));
+                let words = words::lower_case(phrase)
+                    .map(|word| Ok((porter::stem(&word), tokenizer.pieces(&word)?)));
                 absent.push(AbsentPhrase(words.collect::<Result<_>>()?));
             }
         }
 
-        let is_keyword = |word: &Word| word.is_content && absent.iter().any(|phrase| phrase.position(word).is_some());
+        let is_keyword = |word: &Word| {
+            word.is_content && absent.iter().any(|phrase| phrase.position(word).is_some())
+        };
         let mut keywords: Vec<Word> = Vec::new();
         let mut tags: Vec<WordTags> = Vec::new();
         for (word, present) in passage.words.iter().zip(present_tags(&passage, &present)) {
-            let follows_keyword = word.continues && tags.last().is_some_and(|before| before.keyword != Tag::Outside);
+            let follows_keyword = word.continues
+                && tags
+                    .last()
+                    .is_some_and(|before| before.keyword != Tag::Outside);
             let keyword = match (is_keyword(word), follows_keyword) {
                 (false, _) => Tag::Outside,
                 (true, false) => Tag::Begin,
@@ -65,14 +71,25 @@ impl Example {
             if keyword != Tag::Outside && keywords.iter().all(|known| known.stem != word.stem) {
                 keywords.push(word.clone());
             }
-            tags.push(WordTags { piece: word.pieces.start, present, keyword });
+            tags.push(WordTags {
+                piece: word.pieces.start,
+                present,
+                keyword,
+            });
         }
-        Ok(Self { pieces: passage.pieces, tags, keywords, absent })
+        Ok(Self {
+            pieces: passage.pieces,
+            tags,
+            keywords,
+            absent,
+        })
     }
 
     /// The pieces of every absent keyphrase.
     pub fn absent_pieces(&self) -> impl Iterator<Item = u32> + '_ {
-        self.absent.iter().flat_map(|phrase| phrase.pieces(0..phrase.0.len()))
+        self.absent
+            .iter()
+            .flat_map(|phrase| phrase.pieces(0..phrase.0.len()))
     }
 
     /// Shuffles the keywords, and draws a phrase for each. The NK-Prompt takes the phrases that
@@ -82,7 +99,11 @@ impl Example {
         keywords.shuffle(rng);
         let mut phrases: Vec<&AbsentPhrase> = self.absent.iter().collect();
         phrases.shuffle(rng);
-        let prompt = template.prompt(keywords.iter().map(|word| &self.pieces[word.pieces.clone()]));
+        let prompt = template.prompt(
+            keywords
+                .iter()
+                .map(|word| &self.pieces[word.pieces.clone()]),
+        );
         keywords.truncate(prompt.keywords);
 
         let mut fill = Vec::new();
@@ -91,13 +112,24 @@ impl Example {
                 let at = phrase.position(keyword)?;
                 Some((phrase.pieces(0..at), phrase.pieces(at + 1..phrase.0.len())))
             });
-            let overflows = |(left, right): &(Vec<u32>, Vec<u32>)| left.len().max(right.len()) > template.settings.side_masks;
-            let (left, right) = sides.min_by_key(overflows).expect("a keyword is part of a phrase");
+            let overflows = |(left, right): &(Vec<u32>, Vec<u32>)| {
+                left.len().max(right.len()) > template.settings.side_masks
+            };
+            let (left, right) = sides
+                .min_by_key(overflows)
+                .expect("a keyword is part of a phrase");
             fill.extend(template.keyword_fill(&left, &right));
         }
-        for phrase in phrases.iter().filter(|phrase| keywords.iter().all(|word| phrase.position(word).is_none())) {
+        for phrase in phrases
+            .iter()
+            .filter(|phrase| keywords.iter().all(|word| phrase.position(word).is_none()))
+        {
             let is_first = fill.len() + template.settings.other_masks == prompt.masks.len();
-            let separator = if is_first { &[][..] } else { &template.separator };
+            let separator = if is_first {
+                &[][..]
+            } else {
+                &template.separator
+            };
             let pieces = [separator, &phrase.pieces(0..phrase.0.len())].concat();
             if fill.len() + pieces.len() <= prompt.masks.len() {
                 fill.extend(pieces.into_iter().map(Some));
@@ -114,19 +146,33 @@ impl AbsentPhrase {
     }
 
     fn pieces(&self, words: std::ops::Range<usize>) -> Vec<u32> {
-        self.0[words].iter().flat_map(|(_, pieces)| pieces).copied().collect()
+        self.0[words]
+            .iter()
+            .flat_map(|(_, pieces)| pieces)
+            .copied()
+            .collect()
     }
 }
 
 /// Tags every occurrence of the phrases. Of two that overlap, the earlier and then the longer wins.
 fn present_tags(passage: &Passage, phrase_stems: &[String]) -> Vec<Tag> {
-    let phrases: Vec<Vec<&str>> = phrase_stems.iter().map(|stems| stems.split(' ').collect()).collect();
+    let phrases: Vec<Vec<&str>> = phrase_stems
+        .iter()
+        .map(|stems| stems.split(' ').collect())
+        .collect();
     let mut tags = Vec::with_capacity(passage.words.len());
     while tags.len() < passage.words.len() {
         let rest = &passage.words[tags.len()..];
-        let occurs = |stems: &&Vec<&str>| rest.iter().take(stems.len()).map(|word| word.stem.as_str()).eq(stems.iter().copied());
+        let occurs = |stems: &&Vec<&str>| {
+            rest.iter()
+                .take(stems.len())
+                .map(|word| word.stem.as_str())
+                .eq(stems.iter().copied())
+        };
         match phrases.iter().filter(occurs).map(Vec::len).max() {
-            Some(length) => tags.extend((0..length).map(|at| if at == 0 { Tag::Begin } else { Tag::Inside })),
+            Some(length) => {
+                tags.extend((0..length).map(|at| if at == 0 { Tag::Begin } else { Tag::Inside }))
+            }
             None => tags.push(Tag::Outside),
         }
     }

@@ -20,11 +20,18 @@ const NOISE: f32 = 0.035;
 
 /// Adds heads to the backbone. The mask head covers the pieces that fill masks most often. It
 /// starts from their embeddings, with their log frequencies as its bias.
-pub(crate) fn predictor(backbone: Backbone, recipe: &Recipe, examples: &[Example]) -> Result<Predictor> {
+pub(crate) fn predictor(
+    backbone: Backbone,
+    recipe: &Recipe,
+    examples: &[Example],
+) -> Result<Predictor> {
     let template = recipe.model.template(&backbone)?;
     let mut rng = schedule::rng(&recipe.training, 0);
     let mut counts: BTreeMap<Option<u32>, usize> = BTreeMap::new();
-    for piece in examples.iter().flat_map(|example| example.sample(&template, &mut rng).fill) {
+    for piece in examples
+        .iter()
+        .flat_map(|example| example.sample(&template, &mut rng).fill)
+    {
         *counts.entry(piece).or_default() += 1;
     }
     // One draw misses some phrases, whose pieces a later epoch may ask for.
@@ -44,10 +51,19 @@ pub(crate) fn predictor(backbone: Backbone, recipe: &Recipe, examples: &[Example
                 tensor.data[vocabulary.class(piece)] += count as f32;
             }
             let total = tensor.data.iter().sum::<f32>();
-            tensor.data.iter_mut().for_each(|count| *count = ((*count + 1.0) / total).ln());
+            tensor
+                .data
+                .iter_mut()
+                .for_each(|count| *count = ((*count + 1.0) / total).ln());
         } else if name == format!("{MASK_HEAD}.weight") {
-            for (class, piece) in (0..vocabulary.size()).filter_map(|class| Some((class, vocabulary.piece(class)?))) {
-                tensor.add_to_row(class, backbone.weights[Table::Piece.name()].row(piece as usize), 1.0);
+            for (class, piece) in
+                (0..vocabulary.size()).filter_map(|class| Some((class, vocabulary.piece(class)?)))
+            {
+                tensor.add_to_row(
+                    class,
+                    backbone.weights[Table::Piece.name()].row(piece as usize),
+                    1.0,
+                );
             }
         } else if shape.len() > 1 {
             tensor.data.fill_with(|| rng.random_range(-NOISE..NOISE));

@@ -2,6 +2,8 @@
 #![warn(missing_docs)]
 
 mod autodiff;
+mod bank;
+mod calibrate;
 mod checkpoint;
 mod example;
 mod initialise;
@@ -12,6 +14,7 @@ mod run;
 mod schedule;
 mod stock;
 mod trainer;
+mod validate;
 mod workers;
 
 pub use run::{Job, train};
@@ -36,3 +39,6 @@ pub trait Monitor {
     /// A line for the log.
     fn log(&mut self, line: &str);
 }
+
+#[cfg(test)]
+mod tests;

@@ -48,8 +48,16 @@ pub(crate) struct MicroBatch<'a> {
 impl MicroBatch<'_> {
     /// How many terms each loss sums.
     pub fn counts(&self) -> PerTask {
-        let words: usize = self.samples.iter().map(|(_, example, _)| example.tags.len()).sum();
-        let masks: usize = self.samples.iter().map(|(_, _, sample)| sample.fill.len()).sum();
+        let words: usize = self
+            .samples
+            .iter()
+            .map(|(_, example, _)| example.tags.len())
+            .sum();
+        let masks: usize = self
+            .samples
+            .iter()
+            .map(|(_, _, sample)| sample.fill.len())
+            .sum();
         [words, words, masks, self.samples.len()].map(|count| count as f32)
     }
 }
@@ -64,20 +72,34 @@ pub(crate) struct Evaluation {
 impl Objective {
     pub fn new(predictor: &Predictor, training: &Training) -> Self {
         let (backbone, frozen_layers) = (&predictor.backbone, predictor.settings.frozen_layers);
-        let mut ops = Differentiable::new(&backbone.architecture, &backbone.weights, training.dropout > 0.0);
-        let [documents, prompts, pooling] = [EMBEDDINGS, PROMPT_EMBEDDINGS, POOLING].map(|name| ops.graph.input(name, Element::F32, 3));
+        let mut ops = Differentiable::new(
+            &backbone.architecture,
+            &backbone.weights,
+            training.dropout > 0.0,
+        );
+        let [documents, prompts, pooling] = [EMBEDDINGS, PROMPT_EMBEDDINGS, POOLING]
+            .map(|name| ops.graph.input(name, Element::F32, 3));
         let bias = ops.graph.input(BIAS, Element::F32, 4);
         let masks = ops.graph.input(MASKS, Element::I64, 1);
 
         // With frozen layers, the documents arrive as those layers' output.
-        let document_states = if frozen_layers == 0 { ops.norm(&documents, EMBEDDING_NORM) } else { documents.clone() };
+        let document_states = if frozen_layers == 0 {
+            ops.norm(&documents, EMBEDDING_NORM)
+        } else {
+            documents.clone()
+        };
         let prompt_states = ops.norm(&prompts, EMBEDDING_NORM);
         let mut states = ops.append(&document_states, &prompt_states);
         for layer in frozen_layers..backbone.architecture.layers {
             states = network::layer(&mut ops, layer, &states, None, Some(&bias)).0;
         }
         let heads = network::document_heads(&mut ops, &states, &pooling);
-        let results = [heads.present, heads.keyword, network::mask_head(&mut ops, &states, &masks), heads.vector];
+        let results = [
+            heads.present,
+            heads.keyword,
+            network::mask_head(&mut ops, &states, &masks),
+            heads.vector,
+        ];
 
         let losses = [cross_entropy, cross_entropy, cross_entropy, cosine_distance];
         let seeds: Vec<_> = (TASKS.iter().zip(results).zip(losses))
@@ -93,10 +115,17 @@ impl Objective {
             .collect();
         let gradients = ops.backward(seeds);
 
-        let trained = ops.parameters.iter().map(|(name, value)| (name.as_str(), value)).filter(|(name, _)| predictor.trains(name));
-        let embedded = [(PROMPT_EMBEDDINGS, &prompts)].into_iter().chain((frozen_layers == 0).then_some((EMBEDDINGS, &documents)));
+        let trained = ops
+            .parameters
+            .iter()
+            .map(|(name, value)| (name.as_str(), value))
+            .filter(|(name, _)| predictor.trains(name));
+        let embedded = [(PROMPT_EMBEDDINGS, &prompts)]
+            .into_iter()
+            .chain((frozen_layers == 0).then_some((EMBEDDINGS, &documents)));
         for (name, value) in trained.chain(embedded) {
-            ops.graph.output(&gradient_name(name), &gradients[value], Element::F32);
+            ops.graph
+                .output(&gradient_name(name), &gradients[value], Element::F32);
         }
         Self {
             onnx: ops.graph.into_bytes(),
@@ -117,46 +146,103 @@ impl Objective {
     ) -> Result<Evaluation> {
         let weights = &predictor.backbone.weights;
         let samples = &micro_batch.samples;
-        let documents: Vec<&[u32]> = samples.iter().map(|(_, example, _)| &example.pieces[..]).collect();
-        let prompts: Vec<&Prompt> = samples.iter().map(|(_, _, sample)| &sample.prompt).collect();
-        let document_length = documents.iter().map(|pieces| pieces.len()).max().unwrap_or(0);
-        let prompt_length = prompts.iter().map(|prompt| prompt.pieces.len()).max().unwrap_or(0);
+        let documents: Vec<&[u32]> = samples
+            .iter()
+            .map(|(_, example, _)| &example.pieces[..])
+            .collect();
+        let prompts: Vec<&Prompt> = samples
+            .iter()
+            .map(|(_, _, sample)| &sample.prompt)
+            .collect();
+        let document_length = documents
+            .iter()
+            .map(|pieces| pieces.len())
+            .max()
+            .unwrap_or(0);
+        let prompt_length = prompts
+            .iter()
+            .map(|prompt| prompt.pieces.len())
+            .max()
+            .unwrap_or(0);
         let length = document_length + prompt_length;
         let states_shape = [samples.len(), length, predictor.backbone.architecture.width];
 
         let mut lookups = vec![(PROMPT_EMBEDDINGS, Lookups::prompts(&prompts, prompt_length))];
         let mut tensors = vec![
-            (BIAS.to_owned(), batch::attention_bias(&documents, document_length, prompt_length, 0..length)),
+            (
+                BIAS.to_owned(),
+                batch::attention_bias(&documents, document_length, prompt_length, 0..length),
+            ),
             (POOLING.to_owned(), batch::pooling(&documents, length)),
         ];
         if predictor.settings.frozen_layers == 0 {
             lookups.push((EMBEDDINGS, Lookups::documents(&documents, document_length)));
         } else {
             let numbers: Vec<usize> = samples.iter().map(|(number, ..)| *number).collect();
-            tensors.push((EMBEDDINGS.to_owned(), stock.frozen_states(&numbers, document_length)));
+            tensors.push((
+                EMBEDDINGS.to_owned(),
+                stock.frozen_states(&numbers, document_length),
+            ));
         }
-        tensors.extend(lookups.iter().map(|(name, lookups)| ((*name).to_owned(), lookups.sum(weights))));
-        for ((task, target), factor) in TASKS.iter().zip(self.targets(predictor, stock, micro_batch, length)).zip(factors) {
+        tensors.extend(
+            lookups
+                .iter()
+                .map(|(name, lookups)| ((*name).to_owned(), lookups.sum(weights))),
+        );
+        for ((task, target), factor) in TASKS
+            .iter()
+            .zip(self.targets(predictor, stock, micro_batch, length))
+            .zip(factors)
+        {
             tensors.push((format!("target.{task}"), target));
-            tensors.push((format!("factor.{task}"), Tensor { shape: vec![1], data: vec![factor] }));
+            tensors.push((
+                format!("factor.{task}"),
+                Tensor {
+                    shape: vec![1],
+                    data: vec![factor],
+                },
+            ));
         }
         let (mut rng, kept) = (micro_batch.rng.clone(), 1.0 - self.training.dropout);
         for name in &self.dropout_inputs {
             let mut mask = Tensor::zeros(&states_shape);
-            mask.data.fill_with(|| if rng.random::<f32>() < kept { kept.recip() } else { 0.0 });
+            mask.data.fill_with(|| {
+                if rng.random::<f32>() < kept {
+                    kept.recip()
+                } else {
+                    0.0
+                }
+            });
             tensors.push((name.clone(), mask));
         }
 
         let masks = batch::mask_indices(&prompts, document_length, length);
         let mut inputs: Inputs = vec![(MASKS, Input::Indices(&masks))];
-        inputs.extend(tensors.iter().map(|(name, tensor)| (name.as_str(), Input::Tensor(tensor))));
-        inputs.extend(self.parameters.iter().map(|name| (name.as_str(), Input::Tensor(&weights[name]))));
-        Ok(Evaluation { outputs: session.run(inputs)?, lookups })
+        inputs.extend(
+            tensors
+                .iter()
+                .map(|(name, tensor)| (name.as_str(), Input::Tensor(tensor))),
+        );
+        inputs.extend(
+            self.parameters
+                .iter()
+                .map(|name| (name.as_str(), Input::Tensor(&weights[name]))),
+        );
+        Ok(Evaluation {
+            outputs: session.run(inputs)?,
+            lookups,
+        })
     }
 
     /// For the classifiers, each row holds its class weight at its class; rows of zeros count
     /// for nothing.
-    fn targets(&self, predictor: &Predictor, stock: &StockOutputs, micro_batch: &MicroBatch, length: usize) -> [Tensor; 4] {
+    fn targets(
+        &self,
+        predictor: &Predictor,
+        stock: &StockOutputs,
+        micro_batch: &MicroBatch,
+        length: usize,
+    ) -> [Tensor; 4] {
         let samples = &micro_batch.samples;
         let mut present = Tensor::zeros(&[samples.len(), length, TAGS]);
         let mut keyword = present.clone();
@@ -167,12 +253,23 @@ impl Objective {
                     let at = (sequence * length + word.piece) * TAGS + tag as usize;
                     target.data[at] = if tag == Tag::Outside { 1.0 } else { weight };
                 };
-                set(&mut present, word.present, self.training.present_class_weight);
-                set(&mut keyword, word.keyword, self.training.keyword_class_weight);
+                set(
+                    &mut present,
+                    word.present,
+                    self.training.present_class_weight,
+                );
+                set(
+                    &mut keyword,
+                    word.keyword,
+                    self.training.keyword_class_weight,
+                );
             }
             anchor.add_to_row(sequence, &stock.vector(*number), 1.0);
         }
-        let fills: Vec<_> = samples.iter().flat_map(|(_, _, sample)| &sample.fill).collect();
+        let fills: Vec<_> = samples
+            .iter()
+            .flat_map(|(_, _, sample)| &sample.fill)
+            .collect();
         let classes = predictor.vocabulary.size();
         let mut mask = Tensor::zeros(&[1, fills.len(), classes]);
         for (row, &piece) in fills.into_iter().enumerate() {
@@ -202,7 +299,11 @@ impl Evaluation {
             for (input, lookups) in &self.lookups {
                 let (gradient, width) = (self.outputs.floats(&gradient_name(input))?, sum.width());
                 for term in lookups.terms.iter().filter(|term| term.table == table) {
-                    sum.add_to_row(term.row, &gradient[term.token * width..][..width], term.factor);
+                    sum.add_to_row(
+                        term.row,
+                        &gradient[term.token * width..][..width],
+                        term.factor,
+                    );
                 }
             }
         }
@@ -214,9 +315,15 @@ impl Evaluation {
 fn cross_entropy(graph: &mut Graph, logits: &Value, target: &Value) -> (Value, Value) {
     let log_probabilities = graph.op("LogSoftmax", &[logits]);
     let likelihoods = row_dots(graph, &log_probabilities, target);
-    let (probabilities, row_weights) = (graph.op("Softmax", &[logits]), graph.op_integers("ReduceSum", target, &[-1]));
+    let (probabilities, row_weights) = (
+        graph.op("Softmax", &[logits]),
+        graph.op_integers("ReduceSum", target, &[-1]),
+    );
     let expected = graph.op("Mul", &[&probabilities, &row_weights]);
-    (graph.op("Neg", &[&likelihoods]), graph.op("Sub", &[&expected, target]))
+    (
+        graph.op("Neg", &[&likelihoods]),
+        graph.op("Sub", &[&expected, target]),
+    )
 }
 
 /// 1 − cosine to a `target` of length 1, and its gradient.
@@ -228,5 +335,8 @@ fn cosine_distance(graph: &mut Graph, vector: &Value, target: &Value) -> (Value,
     let along = graph.op("Mul", &[&direction, &cosine]);
     let away = graph.op("Sub", &[&along, target]);
     let one = graph.scalar(1.0);
-    (graph.op("Sub", &[&one, &cosine]), graph.op("Div", &[&away, &length]))
+    (
+        graph.op("Sub", &[&one, &cosine]),
+        graph.op("Div", &[&away, &length]),
+    )
 }

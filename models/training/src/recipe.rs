@@ -110,7 +110,12 @@ pub struct Validation {
 
 impl Default for Validation {
     fn default() -> Self {
-        Self { every: 1000, documents: 500, keep_best: false, checkpoint_every: 50 }
+        Self {
+            every: 1000,
+            documents: 500,
+            keep_best: false,
+            checkpoint_every: 50,
+        }
     }
 }
 
@@ -126,7 +131,10 @@ pub struct Export {
 
 impl Default for Export {
     fn default() -> Self {
-        Self { window: None, bank_min_documents: 2 }
+        Self {
+            window: None,
+            bank_min_documents: 2,
+        }
     }
 }
 
@@ -156,17 +164,25 @@ impl Recipe {
             ensure!(count > 0, "{name} must be above 0");
         }
         ensure!(
-            training.batch_size.is_multiple_of(training.micro_batch_size),
+            training
+                .batch_size
+                .is_multiple_of(training.micro_batch_size),
             "batch_size must be a multiple of micro_batch_size"
         );
         for (name, share) in [
             ("learning_rate", training.learning_rate),
-            ("head_learning_rate", training.head_learning_rate.unwrap_or(0.0)),
+            (
+                "head_learning_rate",
+                training.head_learning_rate.unwrap_or(0.0),
+            ),
             ("warmup", training.warmup),
             ("weight_decay", training.weight_decay),
             ("dropout", training.dropout),
         ] {
-            ensure!((0.0..1.0).contains(&share), "{name} must be at least 0 and below 1");
+            ensure!(
+                (0.0..1.0).contains(&share),
+                "{name} must be at least 0 and below 1"
+            );
         }
         Ok(())
     }

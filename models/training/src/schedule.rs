@@ -26,19 +26,37 @@ pub(crate) fn steps_per_epoch(examples: usize, training: &Training) -> usize {
 }
 
 /// Every sample of one epoch, counted from 1.
-pub(crate) fn epoch<'a>(examples: &'a [Example], template: &Template, training: &Training, epoch: usize) -> Vec<MicroBatch<'a>> {
+pub(crate) fn epoch<'a>(
+    examples: &'a [Example],
+    template: &Template,
+    training: &Training,
+    epoch: usize,
+) -> Vec<MicroBatch<'a>> {
     let mut rng = rng(training, epoch);
-    let draws = examples.iter().enumerate().flat_map(|example| std::iter::repeat_n(example, training.shuffles));
-    let mut samples: Vec<_> = draws.map(|(number, example)| (number, example, example.sample(template, &mut rng))).collect();
+    let draws = examples
+        .iter()
+        .enumerate()
+        .flat_map(|example| std::iter::repeat_n(example, training.shuffles));
+    let mut samples: Vec<_> = draws
+        .map(|(number, example)| (number, example, example.sample(template, &mut rng)))
+        .collect();
     samples.shuffle(&mut rng);
     for pool in samples.chunks_mut(SORTED_TOGETHER * training.micro_batch_size) {
-        pool.sort_by_key(|(_, example, sample)| (example.pieces.len().div_ceil(32), sample.prompt.pieces.len()));
+        pool.sort_by_key(|(_, example, sample)| {
+            (
+                example.pieces.len().div_ceil(32),
+                sample.prompt.pieces.len(),
+            )
+        });
     }
     let mut samples = samples.into_iter().peekable();
     let mut micro_batches = Vec::new();
     while samples.peek().is_some() {
         let samples = samples.by_ref().take(training.micro_batch_size).collect();
-        micro_batches.push(MicroBatch { samples, rng: ChaCha8Rng::from_rng(&mut rng) });
+        micro_batches.push(MicroBatch {
+            samples,
+            rng: ChaCha8Rng::from_rng(&mut rng),
+        });
     }
     micro_batches.shuffle(&mut rng);
     micro_batches

@@ -41,18 +41,33 @@ pub(crate) struct StockPass<'a> {
 
 impl StockPass<'_> {
     /// Computes whatever `folder` lacks. Files are named by all that decides their content.
-    pub fn run(&self, documents: &[&[u32]], folder: &Path, monitor: &mut dyn Monitor) -> Result<StockOutputs> {
+    pub fn run(
+        &self,
+        documents: &[&[u32]],
+        folder: &Path,
+        monitor: &mut dyn Monitor,
+    ) -> Result<StockOutputs> {
         let width = self.backbone.architecture.width;
         let mut workers = Workers::new(&self.graph(), self.device, self.threads)?;
-        let mut stock = StockOutputs { chunks: Vec::new(), places: Vec::new(), width };
+        let mut stock = StockOutputs {
+            chunks: Vec::new(),
+            places: Vec::new(),
+            width,
+        };
         monitor.start("running the stock backbone", "documents", documents.len());
         for chunk in documents.chunks(CHUNK) {
-            let key = format!("{:?} {} {:?} {chunk:?}", self.backbone.checksums, self.frozen_layers, self.precision);
+            let key = format!(
+                "{:?} {} {:?} {chunk:?}",
+                self.backbone.checksums, self.frozen_layers, self.precision
+            );
             let path = folder.join(sha256(key.as_bytes()));
             if path.exists() {
                 monitor.skip(chunk.len());
             } else {
-                write_atomically(&path, bytemuck::cast_slice::<_, u8>(&self.compute(&mut workers, chunk)?))?;
+                write_atomically(
+                    &path,
+                    bytemuck::cast_slice::<_, u8>(&self.compute(&mut workers, chunk)?),
+                )?;
                 monitor.advance(chunk.len());
             }
             let mut end = 0;
@@ -63,18 +78,30 @@ impl StockPass<'_> {
             }
             // SAFETY: these files are written once, under another name, and never changed.
             let map = unsafe { Mmap::map(&File::open(&path)?)? };
-            ensure!(map.len() == end * size_of::<f16>(), "{} is damaged; delete it", path.display());
+            ensure!(
+                map.len() == end * size_of::<f16>(),
+                "{} is damaged; delete it",
+                path.display()
+            );
             stock.chunks.push(map);
         }
         Ok(stock)
     }
 
     fn stored_tokens(&self, pieces: &[u32]) -> usize {
-        if self.frozen_layers == 0 { 0 } else { pieces.len() }
+        if self.frozen_layers == 0 {
+            0
+        } else {
+            pieces.len()
+        }
     }
 
     fn graph(&self) -> Vec<u8> {
-        let mut ops = Inference::new(&self.backbone.architecture, &self.backbone.weights, self.precision);
+        let mut ops = Inference::new(
+            &self.backbone.architecture,
+            &self.backbone.weights,
+            self.precision,
+        );
         let layers = ops.encode_documents();
         let pooling = ops.input(POOLING, 3);
         let vector = ops.pool(&layers[layers.len() - 1].0, &pooling);
@@ -87,11 +114,24 @@ impl StockPass<'_> {
         let lengths: Vec<usize> = documents.iter().map(|pieces| pieces.len()).collect();
         let batches = batch::batches(&lengths, self.precision, self.device.token_budget());
         let results = workers.map(&batches, |session, numbers| {
-            self.compute_batch(session, &numbers.iter().map(|&number| documents[number]).collect::<Vec<_>>())
+            self.compute_batch(
+                session,
+                &numbers
+                    .iter()
+                    .map(|&number| documents[number])
+                    .collect::<Vec<_>>(),
+            )
         })?;
-        let mut numbered: Vec<_> = batches.into_iter().flatten().zip(results.into_iter().flatten()).collect();
+        let mut numbered: Vec<_> = batches
+            .into_iter()
+            .flatten()
+            .zip(results.into_iter().flatten())
+            .collect();
         numbered.sort_by_key(|(number, _)| *number);
-        Ok(numbered.into_iter().flat_map(|(_, numbers)| numbers).collect())
+        Ok(numbered
+            .into_iter()
+            .flat_map(|(_, numbers)| numbers)
+            .collect())
     }
 
     fn compute_batch(&self, session: &mut Session, documents: &[&[u32]]) -> Result<Vec<Vec<f16>>> {
@@ -100,10 +140,18 @@ impl StockPass<'_> {
         let outputs = session.run(batch.inputs())?;
         let vectors = outputs.floats("vector")?.chunks(width);
         let states = outputs.floats("states")?.chunks(batch.length * width);
-        let results = documents.iter().zip(vectors.zip(states)).map(|(pieces, (vector, states))| {
-            let numbers = [&normalised(vector), &states[..self.stored_tokens(pieces) * width]].concat();
-            half::vec::HalfFloatVecExt::from_f32_slice(&numbers)
-        });
+        let results =
+            documents
+                .iter()
+                .zip(vectors.zip(states))
+                .map(|(pieces, (vector, states))| {
+                    let numbers = [
+                        &normalised(vector),
+                        &states[..self.stored_tokens(pieces) * width],
+                    ]
+                    .concat();
+                    half::vec::HalfFloatVecExt::from_f32_slice(&numbers)
+                });
         Ok(results.collect())
     }
 }

@@ -10,7 +10,10 @@ pub(crate) struct Workers(Vec<Session>);
 
 impl Workers {
     pub fn new(onnx: &[u8], device: Device, threads: usize) -> Result<Self> {
-        (0..device.workers(threads)).map(|_| Session::new(onnx, device)).collect::<Result<_>>().map(Self)
+        (0..device.workers(threads))
+            .map(|_| Session::new(onnx, device))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     pub fn len(&self) -> usize {
@@ -18,7 +21,11 @@ impl Workers {
     }
 
     /// The results of `work`, in the order of `jobs`.
-    pub fn map<J: Sync, R: Send>(&mut self, jobs: &[J], work: impl Fn(&mut Session, &J) -> Result<R> + Sync) -> Result<Vec<R>> {
+    pub fn map<J: Sync, R: Send>(
+        &mut self,
+        jobs: &[J],
+        work: impl Fn(&mut Session, &J) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
         let next = AtomicUsize::new(0);
         let mut results: Vec<(usize, Result<R>)> = (self.0.par_iter_mut())
             .flat_map_iter(|session| {

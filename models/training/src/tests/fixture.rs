@@ -1,0 +1,104 @@
+//! A tiny random BERT, and documents whose keyphrases follow a rule that it can learn.
+
+use std::fs;
+use std::path::Path;
+
+use kpindex_models::backbone::Architecture;
+use kpindex_models::weights::{self, Tensor};
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+
+/// A topic's present keyphrase, its absent one with a keyword, and its absent one without.
+const TOPICS: [[&str; 3]; 4] = [
+    ["inverted index", "index compression", "retrieval"],
+    ["neural network", "deep network", "backpropagation"],
+    ["graph colouring", "planar graph theory", "combinatorics"],
+    ["disk cache", "cache eviction", "storage"],
+];
+const FILLER: [&str; 8] = [
+    "we", "study", "show", "new", "results", "method", "paper", "good",
+];
+
+/// Writes the three files of a checkpoint.
+pub fn write_backbone(folder: &Path) {
+    let fixed = "[PAD] [UNK] [CLS] [SEP] [MASK] . ; phrase of is other phrases are back ##propagation colour ##ing";
+    let words = TOPICS
+        .iter()
+        .flatten()
+        .flat_map(|phrase| phrase.split(' '))
+        .chain(FILLER);
+    let mut vocabulary = serde_json::Map::new();
+    for piece in fixed
+        .split(' ')
+        .chain(words.filter(|word| !["backpropagation", "colouring"].contains(word)))
+    {
+        let id = vocabulary.len();
+        vocabulary.entry(piece).or_insert(id.into());
+    }
+    let config = json!({
+        "model_type": "bert", "hidden_act": "gelu", "hidden_size": 32, "intermediate_size": 64,
+        "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 128,
+        "layer_norm_eps": 1e-12, "type_vocab_size": 2, "vocab_size": vocabulary.len(),
+    });
+    let tokenizer = json!({
+        "normalizer": {"type": "Lowercase"},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
+        "model": {
+            "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100, "vocab": vocabulary,
+        },
+    });
+
+    let mut rng = ChaCha8Rng::seed_from_u64(7);
+    let architecture: Architecture = serde_json::from_value(config.clone()).unwrap();
+    let tensors: Vec<(String, Tensor)> = (architecture.shapes().into_iter())
+        .map(|(name, shape)| {
+            let centre = f32::from(name.ends_with("LayerNorm.weight"));
+            let reach = if name.contains("word_embeddings") {
+                0.4
+            } else {
+                0.15
+            };
+            let mut tensor = Tensor::zeros(&shape);
+            tensor
+                .data
+                .fill_with(|| centre + rng.random_range(-reach..reach));
+            // Named as in Google's own checkpoints.
+            (
+                format!("bert.{name}")
+                    .replace("Norm.weight", "Norm.gamma")
+                    .replace("Norm.bias", "Norm.beta"),
+                tensor,
+            )
+        })
+        .collect();
+    let tensors = weights::write(
+        tensors.iter().map(|(name, tensor)| (name.clone(), tensor)),
+        false,
+    )
+    .unwrap();
+    fs::create_dir_all(folder).unwrap();
+    fs::write(folder.join("config.json"), config.to_string()).unwrap();
+    fs::write(folder.join("tokenizer.json"), tokenizer.to_string()).unwrap();
+    fs::write(folder.join("model.safetensors"), tensors).unwrap();
+}
+
+/// Records with `id`, `title`, `text` and `keyphrases`.
+pub fn documents(count: usize, seed: u64) -> Vec<Value> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let mut filler = || {
+        let words = rng.random_range(1..7);
+        (0..words)
+            .map(|_| *FILLER.choose(&mut rng).unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let documents = TOPICS.iter().cycle().take(count).enumerate().map(|(id, keyphrases)| {
+        let text = format!("{} {} {}", filler(), keyphrases[0], filler());
+        json!({"id": format!("d{id}"), "title": filler(), "text": text, "keyphrases": keyphrases})
+    });
+    documents.collect()
+}

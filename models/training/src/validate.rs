@@ -1,0 +1,163 @@
+//! Makes a whole model of the network as it stands, and scores it as users would run it.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use kpindex_models::bank::StoredBank;
+use kpindex_models::decode::{Calibration, Decoding};
+use kpindex_models::generator::{Generator, Request};
+use kpindex_models::metrics::Scores;
+use kpindex_models::model::Model;
+use kpindex_models::predictor::Predictor;
+use kpindex_models::weights::dot;
+use kpindex_models::words::StemmedText;
+use rayon::prelude::*;
+
+use crate::calibrate::calibrate;
+use crate::stock::{StockOutputs, StockPass};
+use crate::{LabelledDocument, Monitor};
+
+pub(crate) struct Validator<'a> {
+    documents: &'a [LabelledDocument],
+    stock: StockOutputs,
+    bank: StoredBank,
+    window: usize,
+    device: kpindex_models::runtime::Device,
+}
+
+/// How a model does on the validation documents.
+pub(crate) struct Report {
+    scores: Vec<(Decoding, Scores)>,
+    /// The mean cosine between its vectors and the stock backbone's.
+    cosine: f32,
+}
+
+impl<'a> Validator<'a> {
+    pub fn new(
+        documents: &'a [LabelledDocument],
+        bank: StoredBank,
+        window: usize,
+        pass: &StockPass,
+        folder: &Path,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Self> {
+        let pieces = |document: &LabelledDocument| {
+            Ok(pass
+                .backbone
+                .tokenizer
+                .passage(&document.title, &document.text, window)?
+                .pieces)
+        };
+        let pieces: Vec<Vec<u32>> = documents.par_iter().map(pieces).collect::<Result<_>>()?;
+        let vectors_only = StockPass {
+            frozen_layers: 0,
+            ..*pass
+        };
+        let stock = vectors_only.run(
+            &pieces.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            folder,
+            monitor,
+        )?;
+        Ok(Self {
+            documents,
+            stock,
+            bank,
+            window,
+            device: pass.device,
+        })
+    }
+
+    /// Calibrates and scores on the first `count` documents.
+    pub fn validate(&self, predictor: &Predictor, count: usize) -> Result<(Model, Report)> {
+        let documents = &self.documents[..count.min(self.documents.len())];
+        let mut predictor = predictor.clone();
+        predictor.settings.window = self.window;
+        let model = Arc::new(Model::new(
+            predictor,
+            self.bank.clone(),
+            Calibration::default(),
+        )?);
+        let readings = {
+            let generator = Generator::new(model.clone(), self.device, None)?;
+            let requests: Vec<Request> = documents
+                .iter()
+                .map(|document| Request {
+                    title: &document.title,
+                    text: &document.text,
+                    ..Request::default()
+                })
+                .collect();
+            let share = requests
+                .len()
+                .div_ceil(self.device.workers(rayon::current_num_threads()));
+            let shares = requests.par_chunks(share).map(|share| {
+                let mut worker = generator.worker()?;
+                share
+                    .chunks(generator.chunk_size())
+                    .map(|chunk| worker.read(chunk))
+                    .collect::<Result<Vec<_>>>()
+            });
+            shares
+                .collect::<Result<Vec<_>>>()?
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect::<Vec<_>>()
+        };
+        let mut model = Arc::into_inner(model).context("the model is still in use")?;
+        model.calibration = calibrate(&model, &readings, documents);
+
+        let score = |decoding| {
+            let mut scores = Scores::default();
+            for (reading, document) in readings.iter().zip(documents) {
+                let found = reading.decode(&model, decoding)?;
+                let predicted = found
+                    .present
+                    .iter()
+                    .chain(&found.absent)
+                    .map(|scored| scored.phrase.as_str());
+                scores.add(
+                    &StemmedText::new(&document.title, &document.text),
+                    &document.keyphrases,
+                    predicted,
+                );
+            }
+            Ok((decoding, scores))
+        };
+        let scores = [Decoding::Ranked, Decoding::Bank, Decoding::Paper]
+            .into_par_iter()
+            .map(score)
+            .collect::<Result<_>>()?;
+        let cosines = readings
+            .iter()
+            .enumerate()
+            .map(|(number, reading)| dot(&reading.vector, &self.stock.vector(number)));
+        let cosine = cosines.sum::<f32>() / readings.len() as f32;
+        Ok((model, Report { scores, cosine }))
+    }
+}
+
+impl Report {
+    /// What checkpoints are compared by: F1@5 of both kinds under the default decoding.
+    pub fn score(&self) -> f32 {
+        let (_, scores) = self.scores[0];
+        (scores.present.f1_at_5 + scores.absent.f1_at_5) as f32
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "F1@5 present/absent:")?;
+        for (decoding, Scores { present, absent }) in &self.scores {
+            let name = format!("{decoding:?}").to_lowercase();
+            write!(
+                formatter,
+                " {name} {:.3}/{:.3},",
+                present.f1_at_5, absent.f1_at_5
+            )?;
+        }
+        write!(formatter, " cosine to the stock vector {:.3}", self.cosine)
+    }
+}
