@@ -1,17 +1,18 @@
 //! `kpindex build`
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use kpindex_indexer::{
-    Analyzer, BuildOptions, BuildSummary, KeyphraseClass, Preset, Stemmer, build,
+    Analyzer, BuildOptions, BuildSummary, ExpandOptions, KeyphraseClass, Preset, Stemmer, build,
 };
 use serde_json::json;
 
-use crate::generator::Generator;
+use crate::generator::{GeneratorKind, ModelOptions};
 use crate::options::{Common, open_corpus};
-use crate::output::{counted, note, print_json};
+use crate::output::{counted, note, print_json, write_file, write_json_line};
 use crate::progress::Progress;
 
 #[derive(Args)]
@@ -24,7 +25,7 @@ pub struct Options {
     index: PathBuf,
     /// What proposes the keyphrases
     #[arg(long, value_enum, default_value_t)]
-    generator: Generator,
+    generator: GeneratorKind,
     /// How documents are indexed and ranked: default (the best that we know) or paper (Anserini's)
     #[arg(long, default_value = "default")]
     preset: Preset,
@@ -37,6 +38,11 @@ pub struct Options {
     /// A list of the ids of documents to leave out, one a line
     #[arg(long, value_name = "FILE")]
     exclude: Option<PathBuf>,
+    /// Also write the expanded documents, from which a later build needs no second model run
+    #[arg(long, value_name = "FILE")]
+    save_expansions: Option<PathBuf>,
+    #[command(flatten)]
+    model: ModelOptions,
 }
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
@@ -52,14 +58,29 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
         ..BuildOptions::default()
     };
     let mut progress = Progress::reading("indexing", &corpus);
-    let documents = match options.generator {
-        Generator::None => corpus,
+    let inputs = corpus.files().to_vec();
+    let expansion = ExpandOptions {
+        keep_expanded: true,
+        ..ExpandOptions::default()
     };
-    let summary = build(
-        &options.index,
-        documents.inspect(|_| progress.advance(1)),
-        &settings,
-    )?;
+    let documents = options
+        .model
+        .expand(options.generator, Box::new(corpus), expansion)?;
+    let index = |mut copy: Option<&mut dyn Write>| {
+        let documents = documents.map(|document| {
+            let document = document?;
+            if let Some(copy) = &mut copy {
+                write_json_line(copy, &document)?;
+            }
+            progress.advance(1);
+            Ok(document)
+        });
+        build(&options.index, documents, &settings)
+    };
+    let summary = match &options.save_expansions {
+        Some(path) => write_file(path, &inputs, |copy| index(Some(copy)))?,
+        None => index(None)?,
+    };
     let seconds = progress.finish();
     warn_of_oddities(&summary);
     if common.json {

@@ -2,13 +2,16 @@
 
 mod build;
 mod eval;
+mod expand;
 mod generator;
 mod options;
 mod output;
 mod progress;
 mod reproduce;
+mod score;
 mod search;
 mod table;
+mod train;
 mod tune;
 
 use std::io::{self, ErrorKind};
@@ -31,10 +34,16 @@ struct Cli {
 enum Command {
     /// Index documents, with the keyphrases that they lack
     Build(build::Options),
+    /// Write documents with their generated keyphrases, as JSONL
+    Expand(expand::Options),
     /// Search an index for one query, or for a file of topics
     Search(search::Options),
     /// Score runs against relevance judgements, and compare each with the first
     Eval(eval::Options),
+    /// Score generated keyphrases against the documents' own
+    Score(score::Options),
+    /// Train a model by a recipe
+    Train(train::Options),
     /// Choose an index's ranking parameters on judged topics
     Tune(tune::Options),
     /// Run an experiment file and check its figures
@@ -42,6 +51,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // SAFETY: no other thread has started.
+    unsafe { kpindex_models::runtime::disable_telemetry() };
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
@@ -59,6 +70,9 @@ fn run(Cli { command, common }: Cli) -> Result<()> {
         .context("cannot start the threads; ask for fewer with --threads")?;
     match command {
         Command::Build(options) => build::run(&options, &common),
+        Command::Expand(options) => expand::run(&options, &common),
+        Command::Score(options) => score::run(&options, &common),
+        Command::Train(options) => train::run(&options, &common),
         Command::Search(options) => search::run(&options, &common),
         Command::Eval(options) => eval::run(&options, &common),
         Command::Tune(options) => tune::run(&options, &common),

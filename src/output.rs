@@ -19,6 +19,12 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(value)?)
 }
 
+pub fn write_json_line(output: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    // As an I/O error, so that a closed pipe is recognised.
+    serde_json::to_writer(&mut *output, value).map_err(io::Error::from)?;
+    Ok(output.write_all(b"\n")?)
+}
+
 /// Tells the user something on standard error, if anyone is still listening.
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));

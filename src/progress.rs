@@ -20,6 +20,8 @@ pub struct Progress {
     items: &'static str,
     gauge: Option<Gauge>,
     done: u64,
+    /// Items that an earlier run did, which say nothing of the rate.
+    skipped: u64,
     started: Instant,
     shown: Instant,
     bar: ProgressBar,
@@ -57,10 +59,22 @@ impl Progress {
             items,
             gauge,
             done: 0,
+            skipped: 0,
             started,
             shown: started,
             bar,
         }
+    }
+
+    /// Records that an earlier run did `items`.
+    pub fn skip(&mut self, items: usize) {
+        self.done += items as u64;
+        self.skipped += items as u64;
+    }
+
+    /// Prints a line above the bar.
+    pub fn note(&self, line: &str) {
+        self.bar.suspend(|| note(line));
     }
 
     /// Records that `items` more are done.
@@ -85,7 +99,10 @@ impl Progress {
         );
         let share = self.gauge.as_ref().map_or(0.0, |gauge| gauge(self.done));
         if share > 0.0 && share < 1.0 {
-            let left = HumanDuration(self.started.elapsed().mul_f64((1.0 - share) / share));
+            let items_left = self.done as f64 * (1.0 - share) / share;
+            let left = HumanDuration(Duration::from_secs(
+                (items_left / self.items_a_second()) as u64,
+            ));
             status += &format!(", {:.0}%, {left} left", (100.0 * share).floor());
         }
         if self.bar.is_hidden() {
@@ -102,9 +119,13 @@ impl Progress {
         self.started.elapsed().as_secs_f64()
     }
 
+    fn items_a_second(&self) -> f64 {
+        (self.done - self.skipped) as f64 / self.started.elapsed().as_secs_f64()
+    }
+
     /// Items a second so far, such as "1,250/s".
     pub fn rate(&self) -> String {
-        match self.done as f64 / self.started.elapsed().as_secs_f64() {
+        match self.items_a_second() {
             rate if rate < 100.0 => format!("{rate:.1}/s"),
             rate => format!("{}/s", HumanCount(rate as u64)),
         }

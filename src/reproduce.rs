@@ -8,7 +8,7 @@ use kpindex_retrieval_eval::Comparison;
 use kpindex_retrieval_eval::reproduce::{Collection, Experiment, Reproduction, ResultTable};
 use serde_json::json;
 
-use crate::generator::ModelExpander;
+use crate::generator::ModelOptions;
 use crate::options::Common;
 use crate::output::{note, print, print_json, printable};
 use crate::table::Table;
@@ -57,6 +57,8 @@ pub struct Options {
         help_heading = "Another copy of the collection"
     )]
     qrels: Option<PathBuf>,
+    #[command(flatten)]
+    model: ModelOptions,
 }
 
 fn parse_expanded(text: &str) -> Result<(String, PathBuf)> {
@@ -69,7 +71,7 @@ fn parse_expanded(text: &str) -> Result<(String, PathBuf)> {
 pub fn run(options: &Options, common: &Common) -> Result<()> {
     let experiment = read_experiment(options)?;
     let mut reproduction = Reproduction {
-        expander: &mut ModelExpander,
+        expander: &mut &options.model,
         cache: options.cache.clone(),
         expanded: options.expanded.iter().cloned().collect(),
         threads: common.threads(),

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -48,15 +48,14 @@ pub(crate) fn set_author_keyphrases<'a>(
     }
 }
 
-/// The document's own keyphrases that belong to one of `classes`.
-pub(crate) fn select<'a>(
-    document: &'a Document,
-    classes: &[KeyphraseClass],
-    analyzer: &Analyzer,
-) -> Result<Vec<&'a str>> {
-    if classes.is_empty() {
-        return Ok(Vec::new());
+impl Document {
+    /// The document's own `keyphrases`: a list, or a string with commas or semicolons.
+    pub fn keyphrases(&self) -> Result<Vec<String>> {
+        Ok(all(self)?.into_iter().map(String::from).collect())
     }
+}
+
+fn all(document: &Document) -> Result<Vec<&str>> {
     let phrases = match document.fields.get(FIELD) {
         None | Some(Value::Null) => Some(Vec::new()),
         Some(Value::Array(phrases)) => phrases.iter().map(Value::as_str).collect(),
@@ -68,12 +67,24 @@ pub(crate) fn select<'a>(
         ),
         Some(_) => None,
     };
-    let Some(mut phrases) = phrases else {
-        bail!(
+    phrases.with_context(|| {
+        format!(
             "document {}: `{FIELD}` must be a list of strings",
             document.id
-        );
-    };
+        )
+    })
+}
+
+/// The document's own keyphrases that belong to one of `classes`.
+pub(crate) fn select<'a>(
+    document: &'a Document,
+    classes: &[KeyphraseClass],
+    analyzer: &Analyzer,
+) -> Result<Vec<&'a str>> {
+    if classes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut phrases = all(document)?;
     if !phrases.is_empty() && !classes.contains(&KeyphraseClass::All) {
         let parts = [
             analyzer.stems(&document.title),

@@ -34,6 +34,26 @@ pub struct Document {
 impl Document {
     /// Reads a JSON object with BEIR's or Anserini's field names, or one that `expand` wrote.
     pub fn from_json(line: &str) -> Result<Self> {
+        let (document, has_text) = Self::parse(line)?;
+        ensure!(
+            has_text,
+            "the record has no `title`, `text` or `contents` field"
+        );
+        Ok(document)
+    }
+
+    /// Reads a JSON object that has an id and generated phrases, and perhaps nothing else.
+    pub fn predictions_from_json(line: &str) -> Result<Self> {
+        let (document, _) = Self::parse(line)?;
+        ensure!(
+            document.expanded,
+            "the record has no list of `absent` phrases; `kpindex expand` writes one"
+        );
+        Ok(document)
+    }
+
+    /// Also says whether the record has a field for the title or the text.
+    fn parse(line: &str) -> Result<(Self, bool)> {
         let mut fields = match serde_json::from_str(line) {
             Ok(Value::Object(fields)) => fields,
             Ok(_) => bail!("expected one JSON object a line, such as {{\"id\": …, \"text\": …}}"),
@@ -50,10 +70,7 @@ impl Document {
         ensure!(!id.trim().is_empty(), "the record's id is empty");
         let title = take_text(&mut fields, TITLE_NAMES)?;
         let text = take_text(&mut fields, TEXT_NAMES)?;
-        ensure!(
-            title.is_some() || text.is_some(),
-            "the record has no `title`, `text` or `contents` field"
-        );
+        let has_text = title.is_some() || text.is_some();
         let mut document = Self {
             id: id.trim().to_owned(),
             title: title.unwrap_or_default(),
@@ -66,7 +83,7 @@ impl Document {
             document.absent = take_phrases(&mut fields, "absent")?;
         }
         document.fields = fields;
-        Ok(document)
+        Ok((document, has_text))
     }
 }
 

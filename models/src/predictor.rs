@@ -93,6 +93,13 @@ impl Predictor {
         })
     }
 
+    /// Changes K, the number of keywords that get a prompt.
+    pub fn set_keywords(&mut self, keywords: usize) -> Result<()> {
+        self.settings.prompt.keywords = keywords;
+        self.template = self.settings.template(&self.backbone)?;
+        Ok(())
+    }
+
     /// The layers that prompts go through.
     pub fn prompt_layers(&self) -> std::ops::Range<usize> {
         self.settings.frozen_layers..self.backbone.architecture.layers

@@ -18,6 +18,7 @@ mod validate;
 mod workers;
 
 pub use run::{Job, train};
+pub use validate::Report;
 
 /// A document with its keyphrases.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -31,7 +32,7 @@ pub struct LabelledDocument {
 /// Is told how a run goes.
 pub trait Monitor {
     /// A stage of `total` units begins.
-    fn start(&mut self, stage: &str, unit: &'static str, total: usize);
+    fn start(&mut self, stage: &'static str, unit: &'static str, total: usize);
     /// An earlier run did so many units.
     fn skip(&mut self, units: usize);
     /// So many more units are done.

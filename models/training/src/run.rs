@@ -15,7 +15,7 @@ use crate::objective::{PerTask, TASKS};
 use crate::recipe::Recipe;
 use crate::stock::{StockOutputs, StockPass};
 use crate::trainer::Trainer;
-use crate::validate::Validator;
+use crate::validate::{Report, Validator};
 use crate::{LabelledDocument, Monitor, bank, initialise, schedule};
 use kpindex_models::model::Model;
 use kpindex_models::predictor::Settings;
@@ -35,8 +35,9 @@ pub struct Job<'a> {
     pub stop_after: Option<usize>,
 }
 
-/// Trains on rayon's threads, from the checkpoint if there is one.
-pub fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<()> {
+/// Trains on rayon's threads, from the checkpoint if there is one. Returns how the model
+/// validates, unless the run paused before the end.
+pub fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<Option<Report>> {
     let Job { recipe, device, .. } = *job;
     let (training, threads) = (&recipe.training, rayon::current_num_threads());
     ensure!(
@@ -115,9 +116,9 @@ pub fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<()> {
             "paused after step {} of {total_steps}",
             run.trainer.state.steps_done
         ));
-        return Ok(());
+        return Ok(None);
     }
-    run.export(job.output, &source)
+    run.export(job.output, &source).map(Some)
 }
 
 struct Run<'a> {
@@ -183,7 +184,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn export(mut self, folder: &Path, backbone: &Source) -> Result<()> {
+    fn export(mut self, folder: &Path, backbone: &Source) -> Result<Report> {
         if self.recipe.validation.keep_best {
             self.trainer
                 .predictor
@@ -197,7 +198,7 @@ impl Run<'_> {
         model.save(folder, backbone)?;
         self.monitor
             .log(&format!("wrote {}: validation {report}", folder.display()));
-        Ok(())
+        Ok(report)
     }
 }
 

@@ -28,7 +28,8 @@ pub(crate) struct Validator<'a> {
 }
 
 /// How a model does on the validation documents.
-pub(crate) struct Report {
+#[derive(serde::Serialize)]
+pub struct Report {
     scores: Vec<(Decoding, Scores)>,
     /// The mean cosine between its vectors and the stock backbone's.
     cosine: f32,
@@ -141,7 +142,7 @@ impl<'a> Validator<'a> {
 
 impl Report {
     /// What checkpoints are compared by: F1@5 of both kinds under the default decoding.
-    pub fn score(&self) -> f32 {
+    pub(crate) fn score(&self) -> f32 {
         let (_, scores) = self.scores[0];
         (scores.present.f1_at_5 + scores.absent.f1_at_5) as f32
     }

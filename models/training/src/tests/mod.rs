@@ -22,7 +22,7 @@ const FACTORS: PerTask = [0.3, 0.2, 0.1, 2.0];
 struct Silent;
 
 impl Monitor for Silent {
-    fn start(&mut self, _: &str, _: &'static str, _: usize) {}
+    fn start(&mut self, _: &'static str, _: &'static str, _: usize) {}
     fn skip(&mut self, _: usize) {}
     fn advance(&mut self, _: usize) {}
     fn log(&mut self, _: &str) {}

@@ -1,0 +1,155 @@
+//! Expands a stream of documents on several threads, in order and in bounded memory.
+
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Result, anyhow};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use kpindex_models::decode::Decoding;
+use kpindex_models::generator::{Generator, Request, Worker};
+
+use crate::Document;
+
+/// Bounds the memory of a chunk of long documents.
+const CHUNK_BYTES: usize = 4 << 20;
+
+/// How documents are expanded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ExpandOptions {
+    /// How phrases are chosen.
+    pub decoding: Decoding,
+    /// Whether documents that are already expanded pass through as they are.
+    pub keep_expanded: bool,
+    /// Whether keywords come from each document's own `keyphrases`, to measure an upper bound.
+    pub gold_keywords: bool,
+}
+
+type Chunk = Result<Vec<Document>>;
+
+struct Job {
+    documents: Vec<Document>,
+    done: Sender<Chunk>,
+}
+
+/// Yields `documents` with their keyphrases, in the same order. An error in the input comes after
+/// the documents before it. Dropping the iterator stops the work.
+pub fn expand(
+    documents: impl Iterator<Item = Result<Document>> + Send + 'static,
+    generator: Generator,
+    options: ExpandOptions,
+    threads: usize,
+) -> impl Iterator<Item = Result<Document>> + Send {
+    let (workers, chunk_size) = (generator.device().workers(threads), generator.chunk_size());
+    let (job_sender, jobs) = bounded(2 * workers);
+    // Each chunk has a channel of its own, and those queue up here in the input's order.
+    let (turn_sender, turns) = bounded::<Receiver<Chunk>>(4 * workers);
+    let generator = Arc::new(generator);
+    for _ in 0..workers {
+        let (jobs, generator) = (jobs.clone(), generator.clone());
+        thread::spawn(move || work(&jobs, generator, options));
+    }
+    let reader = thread::spawn(move || {
+        for chunk in chunks(documents, chunk_size, workers) {
+            let (done, turn) = bounded(1);
+            if turn_sender.send(turn).is_err() {
+                return;
+            }
+            // Sending fails only if a worker has died, which the closed `turn` reports.
+            match chunk {
+                Ok(documents) => drop(job_sender.send(Job { documents, done })),
+                Err(error) => return drop(done.send(Err(error))),
+            }
+        }
+    });
+    let died = || anyhow!("a thread of the generator stopped unexpectedly");
+    let chunks = turns
+        .into_iter()
+        .map(move |turn| turn.recv().unwrap_or_else(|_| Err(died())));
+    // Without this, a reader that died would look like the end of the input.
+    let ending =
+        std::iter::once_with(move || reader.join().map(|()| Vec::new()).map_err(|_| died()));
+    chunks.chain(ending).flat_map(|chunk| match chunk {
+        Ok(documents) => documents.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    })
+}
+
+/// Chunks start small and grow to `full_size`, so that even a few documents use every core.
+fn chunks(
+    documents: impl Iterator<Item = Result<Document>>,
+    full_size: usize,
+    workers: usize,
+) -> impl Iterator<Item = Chunk> {
+    let mut documents = documents.peekable();
+    let mut read = 0;
+    std::iter::from_fn(move || {
+        let first = match documents.next()? {
+            Ok(document) => document,
+            Err(error) => return Some(Err(error)),
+        };
+        let size = (read / (2 * workers)).clamp(4, full_size);
+        let mut bytes = first.text.len();
+        let mut chunk = vec![first];
+        while chunk.len() < size
+            && bytes < CHUNK_BYTES
+            && let Some(Ok(document)) = documents.next_if(Result::is_ok)
+        {
+            bytes += document.text.len();
+            chunk.push(document);
+        }
+        read += chunk.len();
+        Some(Ok(chunk))
+    })
+}
+
+fn work(jobs: &Receiver<Job>, generator: Arc<Generator>, options: ExpandOptions) {
+    // Loaded on first use: a thread may get no job, or only expanded documents.
+    let mut worker = std::cell::LazyCell::new(move || generator.worker());
+    for Job {
+        mut documents,
+        done,
+    } in jobs
+    {
+        let mut pending: Vec<&mut Document> = documents
+            .iter_mut()
+            .filter(|document| !(options.keep_expanded && document.expanded))
+            .collect();
+        let result = match pending.is_empty() {
+            true => Ok(()),
+            false => match &mut *worker {
+                Ok(worker) => add_keyphrases(&mut pending, worker, options),
+                Err(error) => Err(anyhow!("{error:#}")),
+            },
+        };
+        if done.send(result.map(|()| documents)).is_err() {
+            return;
+        }
+    }
+}
+
+fn add_keyphrases(
+    documents: &mut [&mut Document],
+    worker: &mut Worker,
+    options: ExpandOptions,
+) -> Result<()> {
+    let gold = documents.iter().map(|document| {
+        options
+            .gold_keywords
+            .then(|| document.keyphrases())
+            .transpose()
+    });
+    let gold: Vec<Option<Vec<String>>> = gold.collect::<Result<_>>()?;
+    let requests: Vec<Request> = (documents.iter().zip(&gold))
+        .map(|(document, gold)| Request {
+            title: &document.title,
+            text: &document.text,
+            gold_keyphrases: gold.as_deref(),
+        })
+        .collect();
+    let found = worker.generate(&requests, options.decoding)?;
+    for (document, keyphrases) in documents.iter_mut().zip(found) {
+        (document.present, document.absent) = (keyphrases.present, keyphrases.absent);
+        document.expanded = true;
+    }
+    Ok(())
+}
