@@ -1,9 +1,12 @@
 //! Ranks the documents of an index with BM25.
 
 mod bm25;
+mod estimates;
 mod explain;
 mod rm3;
 mod term_list;
+#[cfg(test)]
+mod tests;
 mod top;
 
 use std::sync::{Arc, PoisonError, RwLock};
