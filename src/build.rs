@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use kpindex_indexer::{
-    Analyzer, BuildOptions, BuildSummary, ExpandOptions, KeyphraseClass, Preset, Stemmer, build,
+    BuildOptions, BuildSummary, ExpandOptions, KeyphraseClass, Preset, Stemmer, build,
 };
 use serde_json::json;
 
@@ -49,9 +49,7 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
     let corpus = open_corpus(&options.corpus, options.exclude.as_deref())?;
     let settings = BuildOptions {
         preset: options.preset,
-        analyzer: Analyzer {
-            stemmer: options.stemmer,
-        },
+        stemmer: options.stemmer,
         generator: options.generator.to_string(),
         author_keyphrases: options.author_keyphrases.clone(),
         threads: common.threads(),

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use tantivy::index::SegmentComponent;
 use tantivy::schema::{Field, IndexRecordOption};
 use tantivy::store::StoreReader;
 use tantivy::{InvertedIndexReader, SegmentReader};
@@ -63,16 +64,31 @@ impl Index {
                 !segment.has_deletes(),
                 "another program deleted documents from it; build it again"
             );
-            SegmentReader::open(&tantivy.segment(segment))
-                .map_err(anyhow::Error::from)
-                .and_then(|reader| index.add_segment(&reader))
+            index
+                .add_segment(&tantivy.segment(segment))
                 .context("it is damaged; build it again")?;
         }
         index.ids.rank();
         Ok(index)
     }
 
-    fn add_segment(&mut self, reader: &SegmentReader) -> Result<()> {
+    fn add_segment(&mut self, segment: &tantivy::Segment) -> Result<()> {
+        // Tantivy panics on damaged postings. The stored text, which is most of the index and
+        // is read only for hits, is not checked.
+        for component in [
+            SegmentComponent::Terms,
+            SegmentComponent::Postings,
+            SegmentComponent::FastFields,
+        ] {
+            let path = segment.relative_path(component);
+            let is_intact = segment
+                .index()
+                .directory()
+                .validate_checksum(&path)
+                .unwrap_or(false);
+            ensure!(is_intact, "{} is missing or has changed", path.display());
+        }
+        let reader = &SegmentReader::open(segment)?;
         let searched = |field| reader.inverted_index(field).map(|terms| (field, terms));
         let Fields {
             contents,

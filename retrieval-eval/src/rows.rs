@@ -4,7 +4,7 @@ use anyhow::Result;
 use kpindex_indexer::Lines;
 
 /// What spreadsheets and data frames put between fields, where TREC has white space.
-pub const SEPARATORS: [char; 4] = ['\t', ',', ';', '|'];
+const SEPARATORS: [char; 4] = ['\t', ',', ';', '|'];
 
 /// Calls `visit` with the fields of every row that has any, and gives its errors a place.
 ///

@@ -10,7 +10,7 @@ use kpindex_indexer::{Document, Lines};
 use regex::Regex;
 use serde::Deserialize;
 
-use crate::rows::{SEPARATORS, column_named, is_filler, unquote};
+use crate::rows::{column_named, is_filler, unquote};
 use crate::run::is_one_field;
 
 const ID_HEADINGS: &[&str] = &["id", "qid", "queryid", "topicid", "topic", "num"];
@@ -139,14 +139,9 @@ impl Topics {
             }
             let row: Vec<&str> = line.split('\t').map(unquote).collect();
             if row.len() < 2 {
-                let other = if line.contains(SEPARATORS) {
-                    " (a tab, not a comma or semicolon)"
-                } else {
-                    ""
-                };
-                return Err(lines.error(format!(
-                    "expected a topic id, a tab{other} and the query, on one line"
-                )));
+                let cause =
+                    "expected a topic id, a tab (not a comma or spaces) and the query, on one line";
+                return Err(lines.error(cause));
             }
             let added = match (
                 column_named(&row, ID_HEADINGS).zip(column_named(&row, TEXT_HEADINGS)),

@@ -155,7 +155,9 @@ fn a_missing_damaged_or_newer_index_is_named_as_such() {
         .into_iter()
         .find(|name| name.ends_with(".idx"))
         .unwrap();
-    scratch.write(&format!("index/{postings}"), "this is not a postings file");
+    let mut bytes = std::fs::read(scratch.path(format!("index/{postings}"))).unwrap();
+    bytes[40] ^= 0x10;
+    scratch.write(&format!("index/{postings}"), bytes);
     scratch.fails("search --index index tide", "it is damaged; build it again");
     scratch.build("corpus.jsonl");
     assert_eq!(scratch.found("glacier"), ["d14"]);

@@ -249,3 +249,11 @@ fn a_run_never_replaces_its_topics_or_comes_out_half_written() {
     );
     assert_eq!(scratch.read("run"), "earlier");
 }
+
+#[test]
+fn only_the_default_preset_equates_the_two_encodings_of_an_accent() {
+    let scratch = Scratch::indexed();
+    assert!(scratch.found("Zu\u{308}rich").is_empty());
+    scratch.build("corpus.jsonl");
+    assert_eq!(scratch.found("Zu\u{308}rich"), ["d12"]);
+}

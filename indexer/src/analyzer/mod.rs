@@ -8,6 +8,7 @@ use anyhow::Result;
 use kpindex_models::porter;
 use rust_stemmers::Algorithm;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 pub(crate) use words::for_each_word;
 
 use crate::settings::parse_name;
@@ -78,6 +79,9 @@ impl FromStr for Stemmer {
 pub struct Analyzer {
     /// The stemmer. The stop words are English, so other languages keep every word.
     pub stemmer: Stemmer,
+    /// Whether a letter followed by a combining accent equals the accented letter, as it does
+    /// to a reader but not to Lucene.
+    pub composes_accents: bool,
 }
 
 impl Analyzer {
@@ -91,15 +95,33 @@ impl Analyzer {
     /// The stems of all the words of `text`, stop words included.
     pub fn stems(&self, text: &str) -> Vec<String> {
         let mut stems = Vec::new();
-        for_each_word(text, |word| stems.push(self.stem(normalise(&text[word]))));
+        for_each_word(text, |word| {
+            stems.push(self.stem(self.normalise(&text[word])))
+        });
         stems
     }
 
     /// The term for one word, unless that is a stop word.
     pub(crate) fn term(&self, word: &str) -> Option<String> {
-        let word = normalise(word);
+        let word = self.normalise(word);
         let is_english = matches!(self.stemmer, Stemmer::Porter | Stemmer::English);
         (!(is_english && is_stop_word(&word))).then(|| self.stem(word))
+    }
+
+    fn normalise(&self, word: &str) -> String {
+        let without_possessive = word
+            .strip_suffix(['s', 'S'])
+            .and_then(|word| word.strip_suffix(['\'', '\u{2019}', '\u{ff07}']));
+        let word = without_possessive.unwrap_or(word);
+        // One character for one, without context, as Java does: `İ` gives `i`, a final `Σ` `σ`.
+        let lower_case = |character: char| character.to_lowercase().next();
+        if word.is_ascii() {
+            word.to_ascii_lowercase()
+        } else if self.composes_accents {
+            word.nfc().filter_map(lower_case).collect()
+        } else {
+            word.chars().filter_map(lower_case).collect()
+        }
     }
 
     fn stem(&self, mut word: String) -> String {
@@ -112,21 +134,6 @@ impl Analyzer {
                 word
             }
         }
-    }
-}
-
-fn normalise(word: &str) -> String {
-    let without_possessive = word
-        .strip_suffix(['s', 'S'])
-        .and_then(|word| word.strip_suffix(['\'', '\u{2019}', '\u{ff07}']));
-    let word = without_possessive.unwrap_or(word);
-    if word.is_ascii() {
-        word.to_ascii_lowercase()
-    } else {
-        // One character for one, without context, as Java does: `İ` gives `i`, a final `Σ` `σ`.
-        word.chars()
-            .filter_map(|character| character.to_lowercase().next())
-            .collect()
     }
 }
 

@@ -21,7 +21,7 @@ use tantivy::index::SegmentMeta;
 
 use crate::schema::Fields;
 use crate::settings::FORMAT_VERSION;
-use crate::{Analyzer, Document, IndexInfo, KeyphraseClass, Preset, Ranking};
+use crate::{Analyzer, Document, IndexInfo, KeyphraseClass, Preset, Ranking, Stemmer};
 
 /// One reader cannot feed more threads than this.
 const MAX_THREADS: usize = 8;
@@ -32,8 +32,8 @@ const BATCH_BYTES: usize = 1 << 18;
 pub struct BuildOptions {
     /// How generated phrases enter the index.
     pub preset: Preset,
-    /// How text becomes terms.
-    pub analyzer: Analyzer,
+    /// The stemmer for documents and queries.
+    pub stemmer: Stemmer,
     /// The name of the generator that expands the documents, for the record.
     pub generator: String,
     /// The classes of each document's own `keyphrases` to append to its text.
@@ -48,7 +48,7 @@ impl Default for BuildOptions {
     fn default() -> Self {
         Self {
             preset: Preset::default(),
-            analyzer: Analyzer::default(),
+            stemmer: Stemmer::default(),
             generator: "none".to_owned(),
             author_keyphrases: Vec::new(),
             threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
@@ -86,7 +86,10 @@ pub fn build(
     let mut info = IndexInfo {
         format_version: FORMAT_VERSION,
         preset: options.preset,
-        analyzer: options.analyzer,
+        analyzer: Analyzer {
+            stemmer: options.stemmer,
+            composes_accents: options.preset != Preset::Paper,
+        },
         generator: options.generator.clone(),
         author_keyphrases: options.author_keyphrases.clone(),
         empty_documents: 0,

@@ -124,7 +124,7 @@ impl Report<'_> {
             .map(|&(topic, change)| (topics[topic].as_str(), change))
             .collect();
         plot::write_plot(&mut self.page, &bars)?;
-        writeln!(self.page, "<div class=\"extremes\">")?;
+
         let helped: Vec<_> = changes
             .iter()
             .take_while(|(_, change)| *change > 0.0)
@@ -152,7 +152,7 @@ impl Report<'_> {
             }
             writeln!(self.page, "</table></div>")?;
         }
-        writeln!(self.page, "</div></details>")
+        writeln!(self.page, "</details>")
     }
 
     fn topic_label(&self, id: &str) -> String {

@@ -6,9 +6,9 @@ use htmlescape::encode_minimal as escape;
 
 const WIDTH: f64 = 960.0;
 const HEIGHT: f64 = 260.0;
-const LEFT: f64 = 56.0;
+const LEFT: f64 = 84.0;
 /// Where a difference of 0 lies, and how far the largest reaches from there.
-const MIDDLE: f64 = 118.0;
+const MIDDLE: f64 = 120.0;
 const REACH: f64 = 106.0;
 
 /// Plots `differences`, which are sorted from the largest gain to the largest loss.
@@ -24,7 +24,7 @@ pub fn write_plot(page: &mut String, differences: &[(&str, f64)]) -> fmt::Result
     let y_of = |difference: f64| MIDDLE - difference / limit * REACH;
     writeln!(
         page,
-        r#"<div class="scroll"><svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="The difference on each topic">"#
+        r#"<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="The difference on each topic">"#
     )?;
     for share in [1.0, 0.5, 0.0, -0.5, -1.0] {
         let (value, y) = (share * limit, y_of(share * limit));
@@ -65,5 +65,5 @@ pub fn write_plot(page: &mut String, differences: &[(&str, f64)]) -> fmt::Result
         page,
         r#"<text x="{x}" y="{y}" text-anchor="middle">{count} topics, from most helped to most hurt</text>"#
     )?;
-    writeln!(page, "</svg></div>")
+    writeln!(page, "</svg>")
 }
