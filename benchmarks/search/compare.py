@@ -29,8 +29,10 @@ def timer_commands(kpindex_timer: Path) -> dict[str, list[str]]:
     pyserini = importlib.util.find_spec("pyserini")
     if pyserini is None or pyserini.origin is None:
         sys.exit("pyserini is not installed; start the benchmark with run.sh")
-    jar = next(Path(pyserini.origin).parent.glob("resources/jars/anserini-*-fatjar.jar"))
-    # With few cores the parallel collector indexes faster than Java's default.
+    jar = next(
+        Path(pyserini.origin).parent.glob("resources/jars/anserini-*-fatjar.jar")
+    )
+    # The collector that is meant for throughput, since pauses do not matter here.
     java = ["java", "-Xmx8g", "-XX:+UseParallelGC", "-cp", str(jar)]
     python = [sys.executable, str(HERE / "python_timer.py")]
     return {
@@ -43,15 +45,19 @@ def timer_commands(kpindex_timer: Path) -> dict[str, list[str]]:
 
 def run_timer(system: str, command: list[str], folder: Path) -> Any:
     start = time.perf_counter()
-    finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    finished = subprocess.run(command, check=False, capture_output=True, text=True, errors="replace")
     if finished.returncode:
-        sys.exit(f"{system} failed:\n{finished.stdout[-2000:]}{finished.stderr[-2000:]}")
+        sys.exit(
+            f"{system} failed:\n{finished.stdout[-2000:]}{finished.stderr[-2000:]}"
+        )
     print(f"{system} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
     return json.loads((folder / f"{system}.json").read_text(encoding="utf-8"))
 
 
 def overlap(ours: list[list[str]], theirs: list[list[str]]) -> float:
-    shared = sum(len(set(one) & set(other)) for one, other in zip(ours, theirs, strict=True))
+    shared = sum(
+        len(set(one) & set(other)) for one, other in zip(ours, theirs, strict=True)
+    )
     return shared / sum(map(len, ours))
 
 
@@ -68,7 +74,10 @@ def print_indexing(results: Results) -> None:
         "Anserini, with text and term vectors": anserini["index_seconds"],
         "Anserini, postings only (no text, no RM3)": anserini["bare_seconds"],
     }
-    rows = [[name, f"{seconds:.2f}", f"{seconds / ours:.1f}x"] for name, seconds in times.items()]
+    rows = [
+        [name, f"{seconds:.2f}", f"{seconds / ours:.1f}x"]
+        for name, seconds in times.items()
+    ]
     print_table(["Indexing", "Seconds", "Against kpindex"], rows)
 
 
@@ -84,12 +93,23 @@ def print_searches(results: Results) -> bool:
         figures += [f"{peer['rate']:,.0f}" if peer else "" for peer in peers]
         rates.append([label, *figures, f"{lead:.1f}x"])
         anserini, *others = peers
-        same = sum(one == other for one, other in zip(ours["ids"], anserini["ids"], strict=True))
+        same = sum(
+            one == other
+            for one, other in zip(ours["ids"], anserini["ids"], strict=True)
+        )
         shares = [overlap(ours["ids"], peer["ids"]) for peer in others if peer]
-        agreed &= same == len(ours["ids"]) and all(share >= LEAST_OVERLAP for share in shares)
-        cells = [f"{share:.0%}" for share in shares] + [peers[-1]["variant"]] if shares else [""] * 3
+        agreed &= same == len(ours["ids"]) and all(
+            share >= LEAST_OVERLAP for share in shares
+        )
+        cells = (
+            [f"{share:.0%}" for share in shares] + [peers[-1]["variant"]]
+            if shares
+            else [""] * 3
+        )
         agreement.append([label, f"{same} of {len(ours['ids'])}", *cells])
-    print_table(["Queries a second", "kpindex", "(first pass)", *PEERS.values(), "Lead"], rates)
+    print_table(
+        ["Queries a second", "kpindex", "(first pass)", *PEERS.values(), "Lead"], rates
+    )
     checks = ["Rankings equal to Anserini's", "Hits shared with bm25s", "With PISA"]
     print_table(["Check", *checks, "PISA's fastest algorithm"], agreement)
     return agreed
@@ -97,18 +117,28 @@ def print_searches(results: Results) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("collection", type=Path, help="a BEIR folder of 1,000 documents or more")
-    parser.add_argument("--timer", type=Path, required=True, help="the search-timer example")
-    parser.add_argument("--scales", type=int, nargs="+", default=[1, 10], help="corpus sizes")
+    parser.add_argument(
+        "collection", type=Path, help="a BEIR folder of 1,000 documents or more"
+    )
+    parser.add_argument(
+        "--timer", type=Path, required=True, help="the search-timer example"
+    )
+    parser.add_argument(
+        "--scales", type=int, nargs="+", default=[1, 10], help="corpus sizes"
+    )
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--seconds", type=float, default=1.5, help="least time for one figure")
+    parser.add_argument(
+        "--seconds", type=float, default=1.5, help="least time for one figure"
+    )
     options = parser.parse_args()
     commands = timer_commands(options.timer)
     agreed = True
     for scale in options.scales:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            documents = write_workload(folder, options.collection, scale, options.threads)
+            documents = write_workload(
+                folder, options.collection, scale, options.threads
+            )
             arguments = [name, str(options.threads), str(options.seconds)]
             results = {}
             for system, command in commands.items():

@@ -30,17 +30,24 @@ def index_bm25s(folder: Path, threads: int) -> Variants:
     stemmer = Stemmer.Stemmer("porter")
 
     def tokenize(texts: list[str], return_ids: bool) -> Any:
-        return bm25s.tokenize(texts, stemmer=stemmer, return_ids=return_ids, show_progress=False)
+        return bm25s.tokenize(
+            texts, stemmer=stemmer, return_ids=return_ids, show_progress=False
+        )
 
     corpus = list(documents(folder))
     ids = [document["id"] for document in corpus]
     index = bm25s.BM25(k1=0.9, b=0.4, method="lucene", backend="numba")
-    index.index(tokenize([document["contents"] for document in corpus], True), show_progress=False)
+    index.index(
+        tokenize([document["contents"] for document in corpus], True),
+        show_progress=False,
+    )
 
     def variants(hits: int) -> dict[str, Search]:
         def search(queries: list[str]) -> Callable[[], list[list[str]]]:
             tokens = tokenize(queries, False)
-            found = index.retrieve(tokens, k=hits, n_threads=threads, show_progress=False)
+            found = index.retrieve(
+                tokens, k=hits, n_threads=threads, show_progress=False
+            )
             return lambda: [[ids[number] for number in row] for row in found.documents]
 
         return {"numba": search}
@@ -52,22 +59,35 @@ def index_pisa(folder: Path, threads: int) -> Variants:
     import pandas
     from pyterrier_pisa import PisaIndex
 
-    index = PisaIndex(str(folder / "pisa"), text_field="text", stops="lucene", threads=threads)
-    index.index({"docno": record["id"], "text": record["contents"]} for record in documents(folder))
+    index = PisaIndex(
+        str(folder / "pisa"), text_field="text", stops="lucene", threads=threads
+    )
+    index.index(
+        {"docno": record["id"], "text": record["contents"]}
+        for record in documents(folder)
+    )
 
     def searcher(hits: int, algorithm: str) -> Search:
         # Weighted, so that a repeated query term counts as it does in the other systems.
-        ranker = index.bm25(num_results=hits, query_algorithm=algorithm, query_weighted=True)
+        ranker = index.bm25(
+            num_results=hits, query_algorithm=algorithm, query_weighted=True
+        )
 
         def search(queries: list[str]) -> Callable[[], list[list[str]]]:
             numbers = range(len(queries))
-            found = ranker.transform(pandas.DataFrame({"qid": numbers, "query": queries}))
-            return lambda: [list(found.docno[found.qid == number]) for number in numbers]
+            found = ranker.transform(
+                pandas.DataFrame({"qid": numbers, "query": queries})
+            )
+            return lambda: [
+                list(found.docno.values[found.qid.values == n]) for n in numbers
+            ]
 
         return search
 
     algorithms = ("maxscore", "block_max_maxscore", "block_max_wand")
-    return lambda hits: {algorithm: searcher(hits, algorithm) for algorithm in algorithms}
+    return lambda hits: {
+        algorithm: searcher(hits, algorithm) for algorithm in algorithms
+    }
 
 
 def rate(search: Search, queries: list[str], seconds: float) -> float:
@@ -79,14 +99,16 @@ def rate(search: Search, queries: list[str], seconds: float) -> float:
     return done / (time.perf_counter() - start)
 
 
-def time_fastest(variants: dict[str, Search], queries: list[str], seconds: float) -> dict[str, Any]:
+def time_fastest(
+    variants: dict[str, Search], queries: list[str], seconds: float
+) -> dict[str, Any]:
     trial = queries[:TRIAL_QUERIES]
     for search in variants.values():
         search(trial)
     fastest = max(variants, key=lambda name: rate(variants[name], trial, seconds / 10))
     search = variants[fastest]
-    # Everything is in memory or was just written, so the checked queries are warm-up enough.
-    ids = search(queries[:CHECKED_QUERIES])()
+    # This pass is also the warm-up.
+    ids = search(queries)()[:CHECKED_QUERIES]
     return {"rate": rate(search, queries, seconds), "variant": fastest, "ids": ids}
 
 
@@ -100,7 +122,9 @@ def main() -> None:
         for name in QUERY_SETS:
             queries = (folder / f"{name}.txt").read_text(encoding="utf-8").splitlines()
             searches[f"bm25 {name} {hits}"] = time_fastest(ways, queries, seconds)
-    (folder / f"{system}.json").write_text(json.dumps({"searches": searches}), encoding="utf-8")
+    (folder / f"{system}.json").write_text(
+        json.dumps({"searches": searches}), encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":

@@ -73,13 +73,10 @@ impl Index {
     }
 
     fn add_segment(&mut self, segment: &tantivy::Segment) -> Result<()> {
-        // Tantivy panics on damaged postings. The stored text, which is most of the index and
-        // is read only for hits, is not checked.
-        for component in [
-            SegmentComponent::Terms,
-            SegmentComponent::Postings,
-            SegmentComponent::FastFields,
-        ] {
+        use SegmentComponent::{FastFields, FieldNorms, Positions, Postings, Store, Terms};
+
+        // Tantivy trusts its files, and panics or misreads when one is damaged.
+        for component in [Terms, Postings, Positions, FieldNorms, FastFields, Store] {
             let path = segment.relative_path(component);
             let is_intact = segment
                 .index()

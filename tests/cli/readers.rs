@@ -131,7 +131,7 @@ fn a_bad_record_is_named_by_file_line_and_cause() {
 fn trec_documents_keep_their_keyphrases_apart() {
     let scratch = Scratch::new();
     let documents = "<DOC>\n<DOCNO> 10.1/a </DOCNO>\n<TITLE>R&D at AT&amp;T</TITLE>\n\
-        <TEXT>Holds for n < 3,\n<i>mostly</i></TEXT>\n<HEAD>telephony // lab history</HEAD>\n</DOC>\n\n\
+        <TEXT>Holds for n < 3,<P><i>most</i>ly</TEXT>\n<HEAD>telephony // lab history</HEAD>\n</DOC>\n\n\
         <doc><docno>b</docno><headline>Tides</headline><byline>Mostly anonymous</byline></doc>\n";
     scratch.write("documents.trec.gz", gzip(documents));
     scratch.build("documents.trec.gz");
@@ -139,7 +139,7 @@ fn trec_documents_keep_their_keyphrases_apart() {
     assert_eq!(hits.len(), 1);
     assert_eq!(
         [&hits[0]["id"], &hits[0]["title"], &hits[0]["text"]],
-        ["10.1/a", "R&D at AT&T", "Holds for n < 3,\n mostly"]
+        ["10.1/a", "R&D at AT&T", "Holds for n < 3, mostly"]
     );
     assert_eq!(
         hits[0]["fields"]["keyphrases"],

@@ -12,9 +12,13 @@ static OPENING_TAG: LazyLock<Regex> = LazyLock::new(|| {
     let names = "docno|title|headline|hl|ttl|text|lp|leadpara|dd|date|head";
     Regex::new(&format!(r"(?i-u:<({names}))(?:\s[^<>]*)?>")).expect("a valid pattern")
 });
-static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"</?[A-Za-z!][^<>]*>|(&#?[A-Za-z0-9]+;)").expect("a valid pattern")
+/// Captures the name of a tag that separates words in HTML.
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    let block = r"</?((?i-u)p|br|div|h[1-6]|[ou]l|li|table|t[rdh])(?:[\s/][^<>]*)?>";
+    Regex::new(&format!("{block}|</?[A-Za-z!][^<>]*>")).expect("a valid pattern")
 });
+static ENTITY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("&#?[A-Za-z0-9]+;").expect("a valid pattern"));
 
 /// Reads the next `<DOC>` element.
 pub fn read_next(lines: &mut Lines) -> Result<Option<Document>> {
@@ -72,9 +76,11 @@ fn parse(element: &str) -> Result<Document> {
                 );
                 document.id = content.trim().to_owned();
             }
-            "title" | "headline" | "hl" | "ttl" => append_plain(&mut document.title, content, " "),
-            "head" => append_plain(&mut keyphrases, content, "//"),
-            _ => append_plain(&mut document.text, content, "\n"),
+            // Anserini reads the document as HTML, where tags inside a title are text.
+            "title" => append(&mut document.title, " ", &decode_entities(content)),
+            "headline" | "hl" | "ttl" => append(&mut document.title, " ", &plain_text(content)),
+            "head" => append(&mut keyphrases, "//", &plain_text(content)),
+            _ => append(&mut document.text, "\n", &plain_text(content)),
         }
     }
     ensure!(!document.id.is_empty(), "this document has no <DOCNO>");
@@ -82,16 +88,21 @@ fn parse(element: &str) -> Result<Document> {
     Ok(document)
 }
 
-/// Appends `content` without its tags and with its entities decoded.
-fn append_plain(target: &mut String, content: &str, separator: &str) {
-    let plain = MARKUP.replace_all(content, |markup: &Captures| match markup.get(1) {
-        Some(entity) => {
-            htmlescape::decode_html(entity.as_str()).unwrap_or_else(|_| markup[0].to_owned())
-        }
-        None => " ".to_owned(),
-    });
+fn plain_text(markup: &str) -> String {
+    decode_entities(&TAG.replace_all(markup, |tag: &Captures| tag.get(1).map_or("", |_| " ")))
+}
+
+/// One at a time, because the decoder refuses a whole text for one bare `&`.
+fn decode_entities(text: &str) -> String {
+    let decode = |entity: &Captures| {
+        htmlescape::decode_html(&entity[0]).unwrap_or_else(|_| entity[0].to_owned())
+    };
+    ENTITY.replace_all(text, decode).into_owned()
+}
+
+fn append(target: &mut String, separator: &str, text: &str) {
     if !target.is_empty() {
         target.push_str(separator);
     }
-    target.push_str(plain.trim());
+    target.push_str(text.trim());
 }
