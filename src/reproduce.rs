@@ -179,7 +179,7 @@ fn check_figures(tables: &[ResultTable]) -> Result<()> {
     let rows = || {
         tables
             .iter()
-            .flat_map(|table| table.rows.iter().map(|row| (&table.ranker, &*row)))
+            .flat_map(|table| table.rows.iter().map(|row| (&table.ranker, row)))
     };
     let checked: Vec<_> = rows()
         .filter_map(|(ranker, row)| Some((ranker, row, row.expected?)))

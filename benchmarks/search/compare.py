@@ -45,7 +45,9 @@ def timer_commands(kpindex_timer: Path) -> dict[str, list[str]]:
 
 def run_timer(system: str, command: list[str], folder: Path) -> Any:
     start = time.perf_counter()
-    finished = subprocess.run(command, check=False, capture_output=True, text=True, errors="replace")
+    finished = subprocess.run(
+        command, check=False, capture_output=True, text=True, errors="replace"
+    )
     if finished.returncode:
         sys.exit(
             f"{system} failed:\n{finished.stdout[-2000:]}{finished.stderr[-2000:]}"
