@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use kpindex_indexer::{
+use kpindex_indexer::{BlockList, Source, Weighing, 
     Analyzer, BuildOptions, BuildSummary, ExpandOptions, KeyphraseClass, Preset, Stemmer, build,
 };
 use serde_json::json;
@@ -38,6 +38,15 @@ pub struct Options {
     /// A list of the ids of documents to leave out, one a line
     #[arg(long, value_name = "FILE")]
     exclude: Option<PathBuf>,
+    /// A list of phrases never to add, one a line
+    #[arg(long, value_name = "FILE")]
+    block: Option<PathBuf>,
+    /// A field, such as a tenant's id: documents borrow terms only from those with the same value
+    #[arg(long, value_name = "NAME")]
+    group_field: Option<String>,
+    /// Sources of term weights to leave out: phrases, neighbours, predictor, emphasis
+    #[arg(long, value_name = "SOURCE", value_delimiter = ',')]
+    without: Vec<Source>,
     /// Also write the expanded documents, from which a later build needs no second model run
     #[arg(long, value_name = "FILE")]
     save_expansions: Option<PathBuf>,
@@ -47,11 +56,12 @@ pub struct Options {
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
     let corpus = open_corpus(&options.corpus, options.exclude.as_deref())?;
+    let analyzer = Analyzer { stemmer: options.stemmer };
+    let blocked = options.block.as_ref().map(|path| BlockList::read(path, &analyzer)).transpose()?;
     let settings = BuildOptions {
+        weighing: Weighing { without: options.without.clone(), group_field: options.group_field.clone(), blocked: blocked.unwrap_or_default() },
         preset: options.preset,
-        analyzer: Analyzer {
-            stemmer: options.stemmer,
-        },
+        analyzer,
         generator: options.generator.to_string(),
         author_keyphrases: options.author_keyphrases.clone(),
         threads: common.threads(),

@@ -1,6 +1,6 @@
 //! `kpindex expand`
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -55,6 +55,7 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
     };
     // Lines of JSON are not one value.
     let as_array = common.json && options.output.is_none() && options.text.is_none();
+    let is_for_reading = options.output.is_none() && (options.text.is_some() || io::stdout().is_terminal());
     let write = |output: &mut dyn Write| {
         let settings = ExpandOptions {
             gold_keywords: options.gold_keywords,
@@ -65,7 +66,10 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
             .model
             .expand(options.generator, documents, settings)?
         {
-            let document = document?;
+            let mut document = document?;
+            if is_for_reading {
+                document.vector.clear();
+            }
             if as_array {
                 output.write_all(if count == 0 { b"[" } else { b"," })?;
             }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
-use kpindex_indexer::{Document, Index, NoFeedback, Rm3, Searcher, TermShare};
+use kpindex_indexer::{Origin, TermWeight, Document, Index, NoFeedback, Rm3, Searcher, TermShare};
 use kpindex_retrieval_eval::{Retrieval, Topic, write_run};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -54,9 +54,12 @@ pub struct Options {
     /// How many times the title counts [default: the index's]
     #[arg(long, value_name = "X", help_heading = "Ranking")]
     title_weight: Option<f32>,
-    /// How much generated phrases count, from 0 to 1 [default: the index's]
+    /// A factor on all that expansion adds, from 0 to 2 [default: the index's]
     #[arg(long, value_name = "X", help_heading = "Ranking")]
-    absent_weight: Option<f32>,
+    expansion_weight: Option<f32>,
+    /// Match the original text alone
+    #[arg(long, conflicts_with = "expansion_weight", help_heading = "Ranking")]
+    no_expansion: bool,
     /// Add terms from the first hits to the query, and search again
     #[arg(long, help_heading = "Feedback")]
     rm3: bool,
@@ -88,16 +91,20 @@ impl Options {
 pub fn run(options: &Options, common: &Common) -> Result<()> {
     let index = Index::open(&options.index)?;
     let info = index.info();
-    if options.absent_weight.is_some() && !info.has_weighted_terms() {
+    if options.expansion_weight.is_some() && !info.has_weighted_terms() {
         note(
-            "warning: --absent-weight changes nothing here; it needs an index with generated phrases under --preset default",
+            "warning: --expansion-weight changes nothing here; it needs an index with generated phrases under --preset default",
         );
     }
+    anyhow::ensure!(
+        !(options.no_expansion && info.preset == kpindex_indexer::Preset::Paper && info.phrases > 0),
+        "--preset paper mixed this index's phrases into its text, so --no-expansion cannot leave them out"
+    );
     let ranking = info.ranking.with(
         options.k1,
         options.b,
         options.title_weight,
-        options.absent_weight,
+        options.expansion_weight.or(options.no_expansion.then_some(0.0)),
     );
     let searcher = Searcher::new(&index, ranking)?;
     match &options.topics {
@@ -113,6 +120,8 @@ struct ShownHit {
     title: String,
     /// The generated phrases through which it matched.
     generated: Vec<String>,
+    /// The terms that it lacks, and matched through the rest of the corpus.
+    related: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     terms: Option<Vec<TermShare>>,
     text: String,
@@ -146,12 +155,15 @@ fn search_query(searcher: &Searcher, options: &Options, common: &Common) -> Resu
         let generated = phrases
             .filter(|phrase| terms.iter().any(|term| term.generated.contains(phrase)))
             .collect();
+        let is_related = |term: &&TermShare| term.generated.is_empty() && term.expansion.is_some_and(|weight| weight.origin != Origin::Document);
+        let related = terms.iter().filter(is_related).map(|term| term.term.clone()).collect();
         let terms = options.explain.then_some(terms);
         hits.push(ShownHit {
             id,
             score: hit.score,
             title,
             generated,
+            related,
             terms,
             text,
             fields,
@@ -176,12 +188,10 @@ fn print_hit(rank: usize, hit: &ShownHit) -> Result<()> {
         printable(&heading),
         printable(&hit.id)
     ))?;
-    if !hit.generated.is_empty() {
-        print(format_args!(
-            "{:15}+ generated: {}",
-            "",
-            printable(&hit.generated.join("; "))
-        ))?;
+    for (source, matches) in [("generated", &hit.generated), ("related", &hit.related)] {
+        if !matches.is_empty() {
+            print(format_args!("{:15}+ {source}: {}", "", printable(&matches.join("; "))))?;
+        }
     }
     for term in hit.terms.iter().flatten() {
         let counts = [
@@ -199,6 +209,11 @@ fn print_hit(rank: usize, hit: &ShownHit) -> Result<()> {
                     .iter()
                     .map(|phrase| format!("generated \"{phrase}\"")),
             )
+            .chain(term.expansion.map(|TermWeight { share, origin }| match origin {
+                Origin::Document => format!("weight {share:+.2}"),
+                Origin::Neighbours => format!("weight {share:+.2} from its neighbours"),
+                Origin::Predictor => format!("weight {share:+.2} predicted from its meaning"),
+            }))
             .collect();
         let percent = 100.0 * term.score / hit.score.max(f32::MIN_POSITIVE);
         let line = format!(

@@ -1,6 +1,7 @@
 //! The document that every reader yields and every stage passes on.
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kpindex_models::phrase::ScoredPhrase;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, Value};
@@ -9,6 +10,10 @@ use serde_json::{Map, Value};
 const ID_NAMES: &[&str] = &["_id", "id", "docid", "doc_id", "docno", "qid", "query_id"];
 const TITLE_NAMES: &[&str] = &["title"];
 const TEXT_NAMES: &[&str] = &["text", "contents", "abstract", "body", "query"];
+
+/// Named so that it cannot be one of the user's own fields.
+const VECTOR: &str = "kpindex_vector";
+const MAX_DIMENSIONS: usize = 4096;
 
 /// A document, with its generated keyphrases once it is expanded.
 ///
@@ -29,6 +34,8 @@ pub struct Document {
     pub absent: Vec<ScoredPhrase>,
     /// Whether a generator has seen the document; it may still have found no phrase.
     pub expanded: bool,
+    /// The direction of the model's vector for the document, or nothing.
+    pub vector: Vec<i8>,
 }
 
 impl Document {
@@ -81,6 +88,7 @@ impl Document {
             document.expanded = true;
             document.present = take_phrases(&mut fields, "present")?;
             document.absent = take_phrases(&mut fields, "absent")?;
+            document.vector = take_vector(&mut fields)?;
         }
         document.fields = fields;
         Ok((document, has_text))
@@ -111,6 +119,15 @@ fn take_phrases(fields: &mut Map<String, Value>, name: &str) -> Result<Vec<Score
         .with_context(|| format!("`{name}` must be a list of {{\"phrase\": …, \"score\": …}}"))
 }
 
+fn take_vector(fields: &mut Map<String, Value>) -> Result<Vec<i8>> {
+    let Some(text) = fields.shift_remove(VECTOR) else {
+        return Ok(Vec::new());
+    };
+    let bytes = text.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let bytes = bytes.filter(|bytes| bytes.len() <= MAX_DIMENSIONS);
+    Ok(bytemuck::cast_slice(&bytes.with_context(|| format!("`{VECTOR}` is not as `kpindex expand` wrote it"))?).to_vec())
+}
+
 impl Serialize for Document {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut object = serializer.serialize_map(None)?;
@@ -120,7 +137,7 @@ impl Serialize for Document {
         for (name, value) in &self.fields {
             let is_taken = match name.as_str() {
                 "id" | "title" | "text" => true,
-                "present" | "absent" => self.expanded,
+                "present" | "absent" | VECTOR => self.expanded,
                 _ => false,
             };
             if !is_taken {
@@ -130,6 +147,9 @@ impl Serialize for Document {
         if self.expanded {
             object.serialize_entry("present", &self.present)?;
             object.serialize_entry("absent", &self.absent)?;
+            if !self.vector.is_empty() {
+                object.serialize_entry(VECTOR, &BASE64_STANDARD.encode(bytemuck::cast_slice(&self.vector)))?;
+            }
         }
         object.end()
     }

@@ -5,6 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use crate::TermWeight;
+use tantivy::DocSet;
+use tantivy::postings::Postings;
 use tantivy::schema::{Field, IndexRecordOption};
 use tantivy::store::StoreReader;
 use tantivy::{InvertedIndexReader, SegmentReader};
@@ -77,14 +80,14 @@ impl Index {
         let Fields {
             contents,
             title,
-            absent,
+            weights,
             ..
         } = self.fields;
         self.segments.push(Segment {
             first: self.len(),
             // No cache: hits are scattered, and threads would queue for it.
             store: reader.get_store_reader(0)?,
-            searched: [searched(contents)?, searched(title)?, searched(absent)?],
+            searched: [searched(contents)?, searched(title)?, searched(weights)?],
         });
         let columns = reader.fast_fields();
         let (lengths, title_lengths) = (columns.u64(LENGTH)?, columns.u64(TITLE_LENGTH)?);
@@ -118,10 +121,7 @@ impl Index {
 
     /// A document as it was given to the build.
     pub fn document(&self, document: DocNumber) -> Result<Document> {
-        let segment = &self.segments[self
-            .segments
-            .partition_point(|segment| segment.first <= document)
-            - 1];
+        let segment = self.segment_of(document);
         let stored = segment
             .store
             .get(document - segment.first)
@@ -137,6 +137,23 @@ impl Index {
             frequency += found.map_or(0, |term| term.doc_freq);
         }
         Ok(frequency)
+    }
+
+    /// What expansion adds to `term` in a document.
+    pub(crate) fn term_weight(&self, term: &str, document: DocNumber) -> Result<Option<TermWeight>> {
+        let segment = self.segment_of(document);
+        let reader = segment.searched(self.fields.weights);
+        let Some(term) = reader.terms().get(term)? else {
+            return Ok(None);
+        };
+        let mut postings = reader.read_postings_from_terminfo(&term, IndexRecordOption::WithFreqs)?;
+        let wanted = document - segment.first;
+        let is_there = postings.doc() <= wanted && postings.seek(wanted) == wanted;
+        Ok(is_there.then(|| TermWeight::from_frequency(postings.term_freq())))
+    }
+
+    fn segment_of(&self, document: DocNumber) -> &Segment {
+        &self.segments[self.segments.partition_point(|segment| segment.first <= document) - 1]
     }
 
     /// The documents that have `term` in `field`, in order, with its frequency there.

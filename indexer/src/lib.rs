@@ -16,6 +16,7 @@ mod lines;
 mod schema;
 mod search;
 mod settings;
+mod weigh;
 
 pub use analyzer::{Analyzer, Stemmer};
 pub use author_keyphrases::KeyphraseClass;
@@ -27,4 +28,5 @@ pub use index::{DocNumber, Index};
 pub use kpindex_models::phrase::ScoredPhrase;
 pub use lines::Lines;
 pub use search::{Feedback, Hit, NoFeedback, Query, Rm3, Searcher, TermShare};
+pub use weigh::{BlockList, Origin, Source, TermWeight, Weighing};
 pub use settings::{IndexInfo, Preset, Ranking};

@@ -16,9 +16,6 @@ pub const ID: &str = "id";
 pub const LENGTH: &str = "length";
 pub const TITLE_LENGTH: &str = "title_length";
 
-/// The frequency in the `absent` field that stands for a weight of 1.
-pub const FULL_WEIGHT: u32 = 255;
-
 #[derive(Clone)]
 pub struct Fields {
     pub schema: Schema,
@@ -26,8 +23,8 @@ pub struct Fields {
     pub contents: Field,
     /// The terms of the title once more, and the title as stored.
     pub title: Field,
-    /// Terms that `contents` lacks; their frequencies are quantised weights.
-    pub absent: Field,
+    /// What expansion adds to terms: each frequency is a [`TermWeight`](crate::TermWeight).
+    pub weights: Field,
     pub length: Field,
     pub title_length: Field,
     id: Field,
@@ -46,7 +43,7 @@ impl Fields {
         Self {
             contents: schema.add_text_field("contents", searched.clone()),
             title: schema.add_text_field("title", searched.clone() | STORED),
-            absent: schema.add_text_field("absent", searched),
+            weights: schema.add_text_field("weights", searched),
             length: schema.add_u64_field(LENGTH, FAST),
             title_length: schema.add_u64_field(TITLE_LENGTH, FAST),
             id: schema.add_text_field(ID, FAST | STORED),
@@ -111,6 +108,7 @@ impl Fields {
             present,
             absent,
             expanded,
+            vector: Vec::new(),
         })
     }
 }

@@ -17,8 +17,8 @@ pub(crate) const FORMAT_VERSION: u32 = 1;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Preset {
-    /// The title counts three times. Terms that only generated phrases hold count by the phrases'
-    /// scores, and change neither the document's length nor any term's idf.
+    /// The title counts three times. Expansion adds terms and reweights the document's own, and
+    /// changes neither the document's length nor any term's idf.
     #[default]
     Default,
     /// Anserini's setting: one bag of the title, the text and each absent phrase once.
@@ -33,13 +33,13 @@ impl Preset {
                 k1: 2.0,
                 b: 0.75,
                 title_weight: 3.0,
-                absent_weight: 0.3,
+                expansion_weight: 1.0,
             },
             Self::Paper => Ranking {
                 k1: 0.9,
                 b: 0.4,
                 title_weight: 1.0,
-                absent_weight: 0.0,
+                expansion_weight: 0.0,
             },
         }
     }
@@ -68,8 +68,8 @@ pub struct Ranking {
     pub b: f32,
     /// How many times the title counts, in term frequencies and in the document's length.
     pub title_weight: f32,
-    /// The share of its idf that a term earns from a generated phrase whose score is 1.
-    pub absent_weight: f32,
+    /// A factor on all that expansion adds. At 0, only the original text counts.
+    pub expansion_weight: f32,
 }
 
 impl Ranking {
@@ -79,14 +79,19 @@ impl Ranking {
         k1: Option<f32>,
         b: Option<f32>,
         title_weight: Option<f32>,
-        absent_weight: Option<f32>,
+        expansion_weight: Option<f32>,
     ) -> Self {
         Self {
             k1: k1.unwrap_or(self.k1),
             b: b.unwrap_or(self.b),
             title_weight: title_weight.unwrap_or(self.title_weight),
-            absent_weight: absent_weight.unwrap_or(self.absent_weight),
+            expansion_weight: expansion_weight.unwrap_or(self.expansion_weight),
         }
+    }
+
+    /// What a term's frequency is measured against: its share is tf / (tf + this).
+    pub(crate) fn length_norm(&self, length: f32, mean_length: f32) -> f32 {
+        self.k1 * ((1.0 - self.b) + self.b * length / mean_length)
     }
 
     /// Refuses values for which scores would be meaningless.
@@ -95,7 +100,7 @@ impl Ranking {
             ("k1", self.k1, 0.0..=100.0),
             ("b", self.b, 0.0..=1.0),
             ("the title weight", self.title_weight, 0.01..=100.0),
-            ("the absent weight", self.absent_weight, 0.0..=1.0),
+            ("the expansion weight", self.expansion_weight, 0.0..=2.0),
         ] {
             let (low, high) = (range.start(), range.end());
             ensure!(
@@ -113,11 +118,11 @@ impl fmt::Display for Ranking {
             k1,
             b,
             title_weight,
-            absent_weight,
+            expansion_weight,
         } = self;
         write!(
             formatter,
-            "k1 {k1}, b {b}, title weight {title_weight}, absent weight {absent_weight}"
+            "k1 {k1}, b {b}, title weight {title_weight}, expansion weight {expansion_weight}"
         )
     }
 }
@@ -137,6 +142,8 @@ pub struct IndexInfo {
     pub author_keyphrases: Vec<KeyphraseClass>,
     /// How many of its documents have neither title nor text.
     pub empty_documents: u64,
+    /// How many of its documents a generator has seen.
+    pub expanded_documents: u64,
     /// How many generated phrases its documents carry.
     pub phrases: u64,
     /// The preset's ranking, or the one that tuning chose.
@@ -159,8 +166,8 @@ impl IndexInfo {
         Ok(serde_json::from_str(payload)?)
     }
 
-    /// Whether the absent weight has anything to weigh.
+    /// Whether the expansion weight has anything to weigh.
     pub fn has_weighted_terms(&self) -> bool {
-        self.preset == Preset::Default && self.phrases > 0
+        self.preset == Preset::Default && self.expanded_documents > 0
     }
 }

@@ -13,7 +13,7 @@ use crate::{Comparison, Metric, Qrels, Retrieval, Run, Test, Topic};
 const K1: [f32; 7] = [0.6, 0.9, 1.2, 1.6, 2.0, 3.0, 4.0];
 const B: [f32; 5] = [0.2, 0.4, 0.6, 0.75, 0.9];
 const TITLE_WEIGHTS: [f32; 4] = [1.0, 2.0, 3.0, 5.0];
-const ABSENT_WEIGHTS: [f32; 6] = [0.0, 0.1, 0.2, 0.3, 0.5, 1.0];
+const EXPANSION_WEIGHTS: [f32; 5] = [0.0, 0.5, 1.0, 1.5, 2.0];
 
 /// The outcome of tuning.
 #[derive(Clone, Debug)]
@@ -34,20 +34,20 @@ pub struct Tuning {
 
 /// The index's own ranking, then a grid around the usual values.
 pub fn candidate_rankings(info: &IndexInfo) -> Vec<Ranking> {
-    let absent_weights: &[f32] = if info.has_weighted_terms() {
-        &ABSENT_WEIGHTS
+    let expansion_weights: &[f32] = if info.has_weighted_terms() {
+        &EXPANSION_WEIGHTS
     } else {
-        &[info.ranking.absent_weight]
+        &[info.ranking.expansion_weight]
     };
     let mut candidates = vec![info.ranking];
     for k1 in K1 {
         for b in B {
             for title_weight in TITLE_WEIGHTS {
-                let rankings = absent_weights.iter().map(|&absent_weight| Ranking {
+                let rankings = expansion_weights.iter().map(|&expansion_weight| Ranking {
                     k1,
                     b,
                     title_weight,
-                    absent_weight,
+                    expansion_weight,
                 });
                 candidates.extend(rankings.filter(|ranking| *ranking != info.ranking));
             }

@@ -2,9 +2,14 @@
 
 mod build;
 mod eval;
+mod expand;
 mod readers;
 mod reproduce;
 mod search;
 mod support;
+#[path = "../../models/training/src/tests/fixture.rs"]
+mod tiny;
 mod topics;
+mod train;
 mod tune;
+mod weigh;

@@ -92,7 +92,7 @@ fn the_paper_preset_appends_each_absent_phrase_once() {
 }
 
 #[test]
-fn the_default_preset_adds_only_lacking_terms_by_their_weight() {
+fn the_default_preset_adds_a_phrases_terms_by_its_score() {
     let scratch = Scratch::new();
     scratch.build("corpus.jsonl");
     let (plain_run, marsh, water) = (
@@ -102,16 +102,17 @@ fn the_default_preset_adds_only_lacking_terms_by_their_weight() {
     );
     expand_corpus(&scratch);
     scratch.build("changed.jsonl");
-    assert_eq!(run_text(&scratch, "--absent-weight 0"), plain_run);
-    assert_eq!(scratch.hits("marsh"), marsh);
+    assert_eq!(run_text(&scratch, "--expansion-weight 0"), plain_run);
+    assert!(scratch.hits("marsh")[0]["score"].as_f64() > marsh[0]["score"].as_f64());
 
-    let mut hits = scratch.hits("water --explain --absent-weight 0.25");
+    let mut hits = scratch.hits("water --explain --expansion-weight 0.25");
     let added = hits.pop().unwrap();
     assert_eq!(hits, water);
     assert_eq!(added["generated"], json!(["marsh water", "water wildlife"]));
     assert_close(
         &added["score"],
-        0.25 * 0.8 * water[0]["terms"][0]["idf"].as_f64().unwrap(),
+        // Half the score of 0.8, to the nearest 64th.
+        0.25 * 26.0 / 64.0 * water[0]["terms"][0]["idf"].as_f64().unwrap(),
     );
 }
 
@@ -131,7 +132,7 @@ fn a_query_shows_titles_generated_matches_and_shares() {
     assert_has(&explained, "salt (idf 2.11): title ×1\n");
     assert_has(
         &explained,
-        "wildlif (idf 4.06): generated \"water wildlife\"\n",
+        "wildlif (idf 4.06): generated \"water wildlife\", weight +0.09\n",
     );
     for hit in scratch.hits("salt water turbines --rm3 --explain") {
         let shares = hit["terms"].as_array().unwrap().iter();

@@ -16,9 +16,11 @@ use folder::LockedFolder;
 use rustc_hash::FxHashSet;
 use segment::SegmentBuilder;
 pub(crate) use segment::body_texts;
+pub(crate) use vocabulary::Vocabulary;
 use serde::Serialize;
 use tantivy::index::SegmentMeta;
 
+use crate::weigh::{Weighed, Weighing, weigh};
 use crate::schema::Fields;
 use crate::settings::FORMAT_VERSION;
 use crate::{Analyzer, Document, IndexInfo, KeyphraseClass, Preset, Ranking};
@@ -38,6 +40,8 @@ pub struct BuildOptions {
     pub generator: String,
     /// The classes of each document's own `keyphrases` to append to its text.
     pub author_keyphrases: Vec<KeyphraseClass>,
+    /// Limits on what expansion adds.
+    pub weighing: Weighing,
     /// How many threads may index.
     pub threads: NonZeroUsize,
     /// Roughly how many bytes those threads may hold together before they write segments.
@@ -51,6 +55,7 @@ impl Default for BuildOptions {
             analyzer: Analyzer::default(),
             generator: "none".to_owned(),
             author_keyphrases: Vec::new(),
+            weighing: Weighing::default(),
             threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             memory: 256 << 20,
         }
@@ -64,6 +69,8 @@ pub struct BuildSummary {
     pub documents: u64,
     /// Those of them with neither title nor text.
     pub empty: u64,
+    /// Those of them that a generator has seen.
+    pub expanded: u64,
     /// Generated absent phrases added.
     pub phrases: u64,
     /// Documents left out because an earlier one had their id.
@@ -72,17 +79,17 @@ pub struct BuildSummary {
     pub first_repeated: Option<String>,
 }
 
-/// Replaces the index in `folder` by one of `documents`, with the absent phrases that they carry.
+/// Replaces the index at `path` by one of `documents`, with the absent phrases that they carry.
 ///
 /// On any error the folder stays as it was. A folder that holds anything but a kpindex index is
 /// refused before the first document is asked for.
 pub fn build(
-    folder: &Path,
+    path: &Path,
     documents: impl IntoIterator<Item = Result<Document>>,
     options: &BuildOptions,
 ) -> Result<BuildSummary> {
     let fields = Fields::new();
-    let folder = LockedFolder::open_or_create(folder, &fields)?;
+    let folder = LockedFolder::open_or_create(path, &fields)?;
     let mut info = IndexInfo {
         format_version: FORMAT_VERSION,
         preset: options.preset,
@@ -90,6 +97,7 @@ pub fn build(
         generator: options.generator.clone(),
         author_keyphrases: options.author_keyphrases.clone(),
         empty_documents: 0,
+        expanded_documents: 0,
         phrases: 0,
         ranking: options.preset.ranking(),
     };
@@ -99,12 +107,12 @@ pub fn build(
         let workers: Vec<_> = std::iter::repeat_n(receiver, threads)
             .map(|batches| {
                 scope.spawn(|| {
-                    let start_segment = || SegmentBuilder::new(folder.index(), &fields, &info);
+                    let start_segment = || SegmentBuilder::new(folder.index(), &fields, &info, &options.weighing);
                     write_segments(batches, start_segment, options.memory / threads)
                 })
             })
             .collect();
-        let summary = send_batches(documents, sender, || {
+        let summary = send_batches(documents, options, path, sender, || {
             workers.iter().any(|worker| worker.is_finished())
         });
         let mut segments = Vec::new();
@@ -119,6 +127,7 @@ pub fn build(
     match written {
         Ok((summary, segments)) => {
             info.empty_documents = summary.empty;
+            info.expanded_documents = summary.expanded;
             info.phrases = summary.phrases;
             folder.replace(segments, &info)?;
             Ok(summary)
@@ -142,39 +151,32 @@ pub fn store_ranking(folder: &Path, ranking: Ranking) -> Result<()> {
     folder.commit(&IndexInfo { ranking, ..info })
 }
 
-/// Stops early when a worker has failed; that worker has the error to report.
+/// Stops early when a worker has failed; that worker's error is the one to report.
 fn send_batches(
     documents: impl IntoIterator<Item = Result<Document>>,
-    sender: Sender<Vec<Document>>,
+    options: &BuildOptions,
+    folder: &Path,
+    sender: Sender<Vec<Weighed>>,
     worker_failed: impl Fn() -> bool,
 ) -> Result<BuildSummary> {
-    let mut summary = BuildSummary::default();
-    // 128-bit hashes stand in for the ids: a fraction of their size, with no collision in practice.
-    let hashers = [RandomState::new(), RandomState::new()];
-    let mut seen = FxHashSet::default();
     let (mut batch, mut bytes) = (Vec::new(), 0);
-    for document in documents {
-        let document = document?;
-        if !seen.insert(
-            hashers
-                .each_ref()
-                .map(|hasher| hasher.hash_one(&document.id)),
-        ) {
-            summary.repeated += 1;
-            summary.first_repeated.get_or_insert(document.id);
-            continue;
-        }
-        summary.documents += 1;
-        summary.empty +=
-            u64::from(document.title.trim().is_empty() && document.text.trim().is_empty());
-        summary.phrases += document.absent.len() as u64;
-        bytes += size_of::<Document>() + document.title.len() + document.text.len();
-        batch.push(document);
+    let mut send = |weighed: Weighed| {
+        let Weighed { document, weights } = &weighed;
+        bytes += size_of::<Weighed>() + document.title.len() + document.text.len() + size_of_val(&weights[..]);
+        batch.push(weighed);
         if bytes >= BATCH_BYTES {
-            if worker_failed() || sender.send(std::mem::take(&mut batch)).is_err() {
-                return Ok(summary);
-            }
+            ensure!(!worker_failed() && sender.send(std::mem::take(&mut batch)).is_ok(), "a thread stopped indexing");
             bytes = 0;
+        }
+        Ok(())
+    };
+    let mut summary = BuildSummary::default();
+    let mut documents = admit(documents, options, &mut summary);
+    match options.preset {
+        Preset::Default => weigh(documents, &options.weighing, options.analyzer, folder, send)?,
+        Preset::Paper => {
+            documents.try_for_each(|document| send(document?.into()))?;
+            drop(documents);
         }
     }
     ensure!(summary.documents > 0, "the corpus holds no documents");
@@ -182,8 +184,33 @@ fn send_batches(
     Ok(summary)
 }
 
+/// Leaves out repeated ids and blocked phrases, and counts what remains.
+fn admit(
+    documents: impl IntoIterator<Item = Result<Document>>,
+    options: &BuildOptions,
+    summary: &mut BuildSummary,
+) -> impl Iterator<Item = Result<Document>> {
+    // 128-bit hashes stand in for the ids: a fraction of their size, with no collision in practice.
+    let hashers = [RandomState::new(), RandomState::new()];
+    let mut seen = FxHashSet::default();
+    let mut admit = move |mut document: Document| {
+        if !seen.insert(hashers.each_ref().map(|hasher| hasher.hash_one(&document.id))) {
+            summary.repeated += 1;
+            summary.first_repeated.get_or_insert(document.id);
+            return None;
+        }
+        options.weighing.blocked.remove_phrases(&mut document, &options.analyzer);
+        summary.documents += 1;
+        summary.empty += u64::from(document.title.trim().is_empty() && document.text.trim().is_empty());
+        summary.expanded += u64::from(document.expanded);
+        summary.phrases += document.absent.len() as u64;
+        Some(document)
+    };
+    documents.into_iter().filter_map(move |document| document.map(&mut admit).transpose())
+}
+
 fn write_segments<'a>(
-    batches: Receiver<Vec<Document>>,
+    batches: Receiver<Vec<Weighed>>,
     start_segment: impl Fn() -> Result<SegmentBuilder<'a>>,
     memory: usize,
 ) -> Result<Vec<SegmentMeta>> {

@@ -14,7 +14,8 @@ use tantivy::{Index, Segment};
 
 use super::inverter::Inverter;
 use super::vocabulary::{TermNumber, Vocabulary};
-use crate::schema::{FULL_WEIGHT, Fields};
+use crate::schema::Fields;
+use crate::weigh::{Weighed, Weighing};
 use crate::{Document, IndexInfo, Preset, author_keyphrases};
 
 /// Rough costs in memory, at their peak while the segment is written.
@@ -26,18 +27,19 @@ pub struct SegmentBuilder<'a> {
     segment: Segment,
     fields: &'a Fields,
     info: &'a IndexInfo,
+    weighing: &'a Weighing,
     documents: u32,
     vocabulary: Vocabulary,
     terms: Vec<TermNumber>,
     contents: Inverter,
     title: Inverter,
-    absent: Inverter,
+    weights: Inverter,
     columns: FastFieldsWriter,
     store: StoreWriter,
 }
 
 impl<'a> SegmentBuilder<'a> {
-    pub fn new(index: &Index, fields: &'a Fields, info: &'a IndexInfo) -> Result<Self> {
+    pub fn new(index: &Index, fields: &'a Fields, info: &'a IndexInfo, weighing: &'a Weighing) -> Result<Self> {
         let segment = index.new_segment();
         let settings = index.settings();
         let compress_on_own_thread = false;
@@ -51,12 +53,13 @@ impl<'a> SegmentBuilder<'a> {
             segment,
             fields,
             info,
+            weighing,
             documents: 0,
             vocabulary: Vocabulary::new(info.analyzer),
             terms: Vec::new(),
             contents: Inverter::default(),
             title: Inverter::default(),
-            absent: Inverter::default(),
+            weights: Inverter::default(),
             columns: FastFieldsWriter::from_schema_and_tokenizer_manager(
                 &fields.schema,
                 index.fast_field_tokenizer().clone(),
@@ -65,7 +68,8 @@ impl<'a> SegmentBuilder<'a> {
         })
     }
 
-    pub fn add(&mut self, document: &Document) -> Result<()> {
+    pub fn add(&mut self, weighed: &Weighed) -> Result<()> {
+        let document = &weighed.document;
         self.vocabulary.analyse(&document.title, &mut self.terms);
         self.title.count(&self.terms);
         self.contents.count(&self.terms);
@@ -74,9 +78,9 @@ impl<'a> SegmentBuilder<'a> {
             self.contents.count(&self.terms);
         }
         if self.info.preset == Preset::Default {
-            self.weigh_absent_terms(document);
+            self.add_weights(weighed);
         }
-        self.absent.end_document();
+        self.weights.end_document();
         let mut record = self.fields.store(document)?;
         record.add_u64(self.fields.length, self.contents.end_document().into());
         record.add_u64(self.fields.title_length, self.title.end_document().into());
@@ -86,20 +90,15 @@ impl<'a> SegmentBuilder<'a> {
         Ok(())
     }
 
-    /// Gives each term that the document lacks the score of the best phrase that holds it.
-    fn weigh_absent_terms(&mut self, document: &Document) {
-        for phrase in &document.absent {
-            let weight = ((phrase.score * FULL_WEIGHT as f32).round() as u32).clamp(1, FULL_WEIGHT);
-            self.vocabulary.analyse(&phrase.phrase, &mut self.terms);
-            for &term in self.terms.iter().filter(|&&term| !self.contents.has(term)) {
-                let frequency = self.absent.frequency(term);
-                *frequency = weight.max(*frequency);
-            }
+    fn add_weights(&mut self, weighed: &Weighed) {
+        let has = |term: &str| self.vocabulary.find(term).is_some_and(|term| self.contents.has(term));
+        for (term, weight) in weighed.all_weights(self.weighing, &self.info.analyzer, has) {
+            *self.weights.frequency(self.vocabulary.number(&term)) = weight.to_frequency();
         }
     }
 
     pub fn memory(&self) -> usize {
-        (self.contents.len() + self.title.len() + self.absent.len()) * BYTES_PER_POSTING
+        (self.contents.len() + self.title.len() + self.weights.len()) * BYTES_PER_POSTING
             + self.vocabulary.len() * BYTES_PER_TERM
             + self.documents as usize * BYTES_PER_DOCUMENT
     }
@@ -113,7 +112,7 @@ impl<'a> SegmentBuilder<'a> {
         for (field, inverter) in [
             (self.fields.contents, self.contents),
             (self.fields.title, self.title),
-            (self.fields.absent, self.absent),
+            (self.fields.weights, self.weights),
         ] {
             inverter.write(field, &terms, &mut postings, &mut norms)?;
         }

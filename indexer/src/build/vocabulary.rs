@@ -56,15 +56,22 @@ impl Vocabulary {
 
     #[cold]
     fn add(&mut self, word: &str, packed: PackedWord) -> TermNumber {
-        let next = self.numbers.len() as TermNumber;
-        let term = self
-            .analyzer
-            .term(word)
-            .map_or(NO_TERM, |term| *self.numbers.entry(term).or_insert(next));
+        let term = self.analyzer.term(word).map_or(NO_TERM, |term| self.number(&term));
         if packed != TOO_LONG {
             self.short_words.insert(packed, term);
         }
         term
+    }
+
+    /// The number of an analysed term, if it has one yet.
+    pub fn find(&self, term: &str) -> Option<TermNumber> {
+        self.numbers.get(term).copied()
+    }
+
+    /// The number of an analysed term.
+    pub fn number(&mut self, term: &str) -> TermNumber {
+        let next = self.numbers.len() as TermNumber;
+        self.find(term).unwrap_or_else(|| *self.numbers.entry(term.to_owned()).or_insert(next))
     }
 
     pub fn len(&self) -> usize {

@@ -3,8 +3,10 @@
 use anyhow::Result;
 use tantivy::fieldnorm::FieldNormReader;
 
-use crate::schema::FULL_WEIGHT;
-use crate::{DocNumber, Index, Ranking};
+use crate::{DocNumber, Index, Ranking, TermWeight};
+
+/// However far expansion lowers a term, a document that has it still matches.
+const LEAST_SHARE: f32 = 1.0 / 1024.0;
 
 /// What a document has of a term: 1 + tf / (k1 × length norm). It does not depend on the query.
 #[derive(Clone, Copy, Debug)]
@@ -33,12 +35,7 @@ pub struct Bm25<'a> {
 
 impl<'a> Bm25<'a> {
     pub fn new(index: &'a Index, ranking: Ranking) -> Self {
-        let Ranking {
-            k1,
-            b,
-            title_weight,
-            ..
-        } = ranking;
+        let title_weight = ranking.title_weight;
         let weighted = |&(all, title): &(u32, u32)| {
             f64::from(all) + f64::from(title_weight - 1.0) * f64::from(title)
         };
@@ -48,7 +45,7 @@ impl<'a> Bm25<'a> {
         // Lucene keeps a length in one byte, and scores by what is left of it.
         let by_norm: [f32; 256] = std::array::from_fn(|norm| {
             let length = FieldNormReader::id_to_fieldnorm(norm as u8) as f32;
-            1.0 / (k1 * ((1.0 - b) + b * length / average))
+            1.0 / ranking.length_norm(length, average)
         });
         let norm = |lengths| FieldNormReader::fieldnorm_to_id((weighted(lengths) + 0.5) as u32);
         let inverse_norms = index
@@ -68,7 +65,7 @@ impl<'a> Bm25<'a> {
     pub fn matches(&self, term: &str) -> Result<(f32, Vec<(DocNumber, Strength)>)> {
         let Ranking {
             title_weight,
-            absent_weight,
+            expansion_weight,
             ..
         } = self.ranking;
         let fields = &self.index.fields;
@@ -93,22 +90,30 @@ impl<'a> Bm25<'a> {
                 )
             })
             .collect();
-        let added = postings_if(absent_weight > 0.0, fields.absent)?;
-        if !added.is_empty() {
-            matches.extend(added.iter().map(|&(document, weight)| {
-                (
-                    document,
-                    Strength::earning(absent_weight * (weight as f32 / FULL_WEIGHT as f32)),
-                )
-            }));
-            // The stable sort, because it merges the two sorted runs.
-            matches.sort_by_key(|&(document, _)| document);
+        let weights = postings_if(expansion_weight > 0.0, fields.weights)?;
+        if !weights.is_empty() {
+            matches = add_weights(matches, &weights, expansion_weight);
         }
-        Ok((self.idf(in_contents.len()), matches))
+        Ok((idf(self.documents_with_terms as usize, in_contents.len()), matches))
     }
+}
 
-    fn idf(&self, documents: usize) -> f32 {
-        let (all, matching) = (f64::from(self.documents_with_terms), documents as f64);
-        (1.0 + (all - matching + 0.5) / (matching + 0.5)).ln() as f32
+/// Merges two lists that are in document order.
+fn add_weights(own: Vec<(DocNumber, Strength)>, weights: &[(DocNumber, u32)], factor: f32) -> Vec<(DocNumber, Strength)> {
+    let mut merged = Vec::with_capacity(own.len() + weights.len());
+    let mut own = own.into_iter().peekable();
+    for &(document, frequency) in weights {
+        merged.extend(std::iter::from_fn(|| own.next_if(|&(next, _)| next < document)));
+        let share = own.next_if(|&(next, _)| next == document).map_or(0.0, |(_, strength)| strength.score(1.0));
+        let share = share + factor * TermWeight::from_frequency(frequency).share;
+        merged.push((document, Strength::earning(share.max(LEAST_SHARE))));
     }
+    merged.extend(own);
+    merged
+}
+
+/// The idf of a term that is in `matching` of `all` documents.
+pub fn idf(all: usize, matching: usize) -> f32 {
+    let (all, matching) = (all as f64, matching as f64);
+    (1.0 + (all - matching + 0.5) / (matching + 0.5)).ln() as f32
 }

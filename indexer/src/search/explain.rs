@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Query, Searcher};
-use crate::{DocNumber, author_keyphrases};
+use crate::{DocNumber, TermWeight, author_keyphrases};
 
 /// One term's part in a document's score.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -25,6 +25,8 @@ pub struct TermShare {
     pub in_author_keyphrases: usize,
     /// The generated phrases that brought it, if the document itself lacks it.
     pub generated: Vec<String>,
+    /// What expansion adds to it, before the expansion weight.
+    pub expansion: Option<TermWeight>,
 }
 
 impl Searcher<'_> {
@@ -57,6 +59,7 @@ impl Searcher<'_> {
                 in_text,
                 in_author_keyphrases,
                 generated: generated.cloned().collect(),
+                expansion: self.index().term_weight(term, document)?.filter(|_| self.bm25.ranking.expansion_weight > 0.0),
             });
         }
         shares.sort_by(|one, other| other.score.total_cmp(&one.score));

@@ -13,6 +13,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::Result;
 use bm25::Bm25;
+pub(crate) use bm25::idf;
 pub use explain::TermShare;
 pub use rm3::{Feedback, NoFeedback, Rm3};
 use rustc_hash::FxHashMap;

@@ -10,6 +10,7 @@ use tantivy::query::TermQuery;
 use tantivy::schema::IndexRecordOption;
 
 use super::estimates::WINDOW;
+use crate::weigh::{ABSENT_PHRASE_WEIGHT, PRESENT_PHRASE_WEIGHT};
 use crate::{BuildOptions, Document, Index, Preset, Query, Ranking, ScoredPhrase, Searcher, build};
 
 const VOCABULARY: f64 = 4000.0;
@@ -84,15 +85,16 @@ impl<'a> Exhaustive<'a> {
             for phrase in document
                 .absent
                 .iter()
-                .filter(|_| ranking.absent_weight > 0.0)
+                .filter(|_| ranking.expansion_weight > 0.0)
             {
-                for word in phrase
-                    .phrase
-                    .split_whitespace()
-                    .filter(|word| !frequencies.contains_key(word))
-                {
+                for word in phrase.phrase.split_whitespace() {
+                    let factor = if frequencies.contains_key(word) { PRESENT_PHRASE_WEIGHT } else { ABSENT_PHRASE_WEIGHT };
+                    let levels = (factor * phrase.score * 64.0).round();
+                    if levels == 0.0 && frequencies.contains_key(word) {
+                        continue;
+                    }
                     let best = best_scores.entry(word).or_default();
-                    *best = best.max((phrase.score * 255.0).round().max(1.0) / 255.0);
+                    *best = best.max(levels.max(1.0) / 64.0);
                 }
             }
             for (word, frequency) in frequencies {
@@ -104,7 +106,7 @@ impl<'a> Exhaustive<'a> {
                 added
                     .entry(word)
                     .or_default()
-                    .push((number, ranking.absent_weight * score));
+                    .push((number, ranking.expansion_weight * score));
             }
         }
         Self {
@@ -123,14 +125,12 @@ impl<'a> Exhaustive<'a> {
             let frequency = own.len() as f64;
             let weight =
                 boost * (1.0 + (self.with_terms - frequency + 0.5) / (frequency + 0.5)).ln() as f32;
-            let own = own
-                .iter()
-                .map(|&(number, frequency)| (number, 1.0 + frequency));
-            for (number, divisor) in own.chain(
-                added
-                    .iter()
-                    .map(|&(number, share)| (number, 1.0 / (1.0 - share))),
-            ) {
+            let mut divisors: HashMap<usize, f32> = own.iter().map(|&(number, frequency)| (number, 1.0 + frequency)).collect();
+            for &(number, share) in added {
+                let share = divisors.get(&number).map_or(0.0, |divisor| 1.0 - 1.0 / divisor) + share;
+                divisors.insert(number, 1.0 / (1.0 - share.max(1.0 / 1024.0)));
+            }
+            for (number, divisor) in divisors {
                 *sums[number].get_or_insert(0.0) += f64::from(weight - weight / divisor);
             }
         }
@@ -166,13 +166,13 @@ fn the_fast_search_equals_the_exhaustive_one() {
             k1: 0.0,
             b: 1.0,
             title_weight: 2.0,
-            absent_weight: 1.0,
+            expansion_weight: 2.0,
         },
         Ranking {
             k1: 100.0,
             b: 1.0,
             title_weight: 0.5,
-            absent_weight: 0.01,
+            expansion_weight: 0.01,
         },
     ] {
         let (searcher, exhaustive) = (

@@ -190,7 +190,7 @@ fn rank(candidates: Vec<Candidate>, ranker: &Ranker, factor: f32, least: f32) ->
 }
 
 /// The `count` items of the highest scores, best first; ties go to the lower item.
-pub(crate) fn best(scored: impl Iterator<Item = (usize, f32)>, count: usize) -> Vec<usize> {
+pub fn best(scored: impl Iterator<Item = (usize, f32)>, count: usize) -> Vec<usize> {
     let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
     let mut scored: Vec<_> = scored.collect();
     if scored.len() > count {

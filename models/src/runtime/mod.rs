@@ -30,7 +30,7 @@ impl Device {
     /// Tokens a batch: enough to fill a GPU, or few enough to stay in a core's cache.
     pub fn token_budget(self) -> usize {
         match self {
-            Self::Cpu => 768,
+            Self::Cpu => 384,
             Self::Cuda => 32_768,
         }
     }
@@ -134,6 +134,8 @@ pub enum Input<'a> {
     Tensor(&'a Tensor),
     /// A list of indices.
     Indices(&'a [i64]),
+    /// One sequence of token ids or flags, as a batch.
+    Sequence(&'a [i64]),
     /// An output of an earlier run, as it is.
     Output(&'a DynValue),
 }
@@ -176,6 +178,8 @@ impl Session {
             .and_then(|builder| builder.with_flush_to_zero())
             // Shapes change from run to run, and a plan for each would only take memory.
             .and_then(|builder| builder.with_memory_pattern(false))
+            // Our graphs have this fused operator where it is the faster.
+            .and_then(|builder| builder.with_disabled_optimizers("SkipLayerNormFusion"))
             .map_err(plain)?;
         if device == Device::Cuda {
             let provider = ort::ep::CUDA::default().build().error_on_failure();
@@ -200,6 +204,7 @@ impl Session {
                 Input::Indices(indices) => {
                     TensorRef::from_array_view(([indices.len()], indices))?.into()
                 }
+                Input::Sequence(ids) => TensorRef::from_array_view(([1, ids.len()], ids))?.into(),
                 Input::Output(value) => value.into(),
             };
             values.push((name.into(), value));

@@ -29,7 +29,7 @@ pub struct Recipe {
 }
 
 fn default_backbone() -> String {
-    "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41".into()
+    kpindex_models::backbone::DEFAULT.into()
 }
 
 /// Files of documents with keyphrases.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kpindex_indexer::{KeyphraseClass, Lines, Preset, Ranking, Rm3};
+use kpindex_indexer::{KeyphraseClass, Lines, Preset, Ranking, Rm3, Source};
 use serde::Deserialize;
 
 use crate::{Metric, TopicField};
@@ -55,12 +55,12 @@ pub struct Ranker {
     k1: Option<f32>,
     b: Option<f32>,
     title_weight: Option<f32>,
-    absent_weight: Option<f32>,
+    expansion_weight: Option<f32>,
 }
 
 impl Ranker {
     pub(super) fn ranking(&self, preset: Ranking) -> Ranking {
-        preset.with(self.k1, self.b, self.title_weight, self.absent_weight)
+        preset.with(self.k1, self.b, self.title_weight, self.expansion_weight)
     }
 }
 
@@ -78,6 +78,9 @@ pub struct IndexConfiguration {
     /// The classes of author keyphrases to index.
     #[serde(default)]
     pub author_keyphrases: Vec<KeyphraseClass>,
+    /// The sources of term weights to leave out.
+    #[serde(default)]
+    pub without: Vec<Source>,
     /// By ranker, the figure that a run must give.
     #[serde(default)]
     pub expected: BTreeMap<String, f64>,

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 pub use expansions::Expander;
 pub use experiment::{Collection, Experiment, IndexConfiguration, Ranker};
-use kpindex_indexer::{BuildOptions, Corpus, Index, Searcher, build};
+use kpindex_indexer::{BuildOptions, Corpus, Index, Searcher, Weighing, build};
 use serde::Serialize;
 
 use crate::{Comparison, Evaluation, Qrels, Retrieval, Run, Test, Topic, Topics};
@@ -114,6 +114,7 @@ impl Reproduction<'_> {
             preset: configuration.preset,
             generator: configuration.generator().unwrap_or("none").to_owned(),
             author_keyphrases: configuration.author_keyphrases.clone(),
+            weighing: Weighing { without: configuration.without.clone(), ..Weighing::default() },
             threads: self.threads,
             ..BuildOptions::default()
         };
