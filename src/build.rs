@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use kpindex_indexer::{BlockList, Source, Weighing, 
-    Analyzer, BuildOptions, BuildSummary, ExpandOptions, KeyphraseClass, Preset, Stemmer, build,
+use kpindex_indexer::{
+    Analyzer, BlockList, BuildOptions, BuildSummary, ExpandOptions, KeyphraseClass, Preset, Source,
+    Stemmer, Weighing, build,
 };
 use serde_json::json;
 
@@ -56,10 +57,20 @@ pub struct Options {
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
     let corpus = open_corpus(&options.corpus, options.exclude.as_deref())?;
-    let analyzer = Analyzer { stemmer: options.stemmer };
-    let blocked = options.block.as_ref().map(|path| BlockList::read(path, &analyzer)).transpose()?;
+    let analyzer = Analyzer {
+        stemmer: options.stemmer,
+    };
+    let blocked = options
+        .block
+        .as_ref()
+        .map(|path| BlockList::read(path, &analyzer))
+        .transpose()?;
     let settings = BuildOptions {
-        weighing: Weighing { without: options.without.clone(), group_field: options.group_field.clone(), blocked: blocked.unwrap_or_default() },
+        weighing: Weighing {
+            without: options.without.clone(),
+            group_field: options.group_field.clone(),
+            blocked: blocked.unwrap_or_default(),
+        },
         preset: options.preset,
         analyzer,
         generator: options.generator.to_string(),

@@ -55,7 +55,8 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
     };
     // Lines of JSON are not one value.
     let as_array = common.json && options.output.is_none() && options.text.is_none();
-    let is_for_reading = options.output.is_none() && (options.text.is_some() || io::stdout().is_terminal());
+    let is_for_reading =
+        options.output.is_none() && (options.text.is_some() || io::stdout().is_terminal());
     let write = |output: &mut dyn Write| {
         let settings = ExpandOptions {
             gold_keywords: options.gold_keywords,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
-use kpindex_indexer::{Origin, TermWeight, Document, Index, NoFeedback, Rm3, Searcher, TermShare};
+use kpindex_indexer::{Document, Index, NoFeedback, Origin, Rm3, Searcher, TermShare, TermWeight};
 use kpindex_retrieval_eval::{Retrieval, Topic, write_run};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -97,14 +97,18 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
         );
     }
     anyhow::ensure!(
-        !(options.no_expansion && info.preset == kpindex_indexer::Preset::Paper && info.phrases > 0),
+        !(options.no_expansion
+            && info.preset == kpindex_indexer::Preset::Paper
+            && info.phrases > 0),
         "--preset paper mixed this index's phrases into its text, so --no-expansion cannot leave them out"
     );
     let ranking = info.ranking.with(
         options.k1,
         options.b,
         options.title_weight,
-        options.expansion_weight.or(options.no_expansion.then_some(0.0)),
+        options
+            .expansion_weight
+            .or(options.no_expansion.then_some(0.0)),
     );
     let searcher = Searcher::new(&index, ranking)?;
     match &options.topics {
@@ -155,8 +159,17 @@ fn search_query(searcher: &Searcher, options: &Options, common: &Common) -> Resu
         let generated = phrases
             .filter(|phrase| terms.iter().any(|term| term.generated.contains(phrase)))
             .collect();
-        let is_related = |term: &&TermShare| term.generated.is_empty() && term.expansion.is_some_and(|weight| weight.origin != Origin::Document);
-        let related = terms.iter().filter(is_related).map(|term| term.term.clone()).collect();
+        let is_related = |term: &&TermShare| {
+            term.generated.is_empty()
+                && term
+                    .expansion
+                    .is_some_and(|weight| weight.origin != Origin::Document)
+        };
+        let related = terms
+            .iter()
+            .filter(is_related)
+            .map(|term| term.term.clone())
+            .collect();
         let terms = options.explain.then_some(terms);
         hits.push(ShownHit {
             id,
@@ -190,7 +203,11 @@ fn print_hit(rank: usize, hit: &ShownHit) -> Result<()> {
     ))?;
     for (source, matches) in [("generated", &hit.generated), ("related", &hit.related)] {
         if !matches.is_empty() {
-            print(format_args!("{:15}+ {source}: {}", "", printable(&matches.join("; "))))?;
+            print(format_args!(
+                "{:15}+ {source}: {}",
+                "",
+                printable(&matches.join("; "))
+            ))?;
         }
     }
     for term in hit.terms.iter().flatten() {
@@ -209,11 +226,16 @@ fn print_hit(rank: usize, hit: &ShownHit) -> Result<()> {
                     .iter()
                     .map(|phrase| format!("generated \"{phrase}\"")),
             )
-            .chain(term.expansion.map(|TermWeight { share, origin }| match origin {
-                Origin::Document => format!("weight {share:+.2}"),
-                Origin::Neighbours => format!("weight {share:+.2} from its neighbours"),
-                Origin::Predictor => format!("weight {share:+.2} predicted from its meaning"),
-            }))
+            .chain(
+                term.expansion
+                    .map(|TermWeight { share, origin }| match origin {
+                        Origin::Document => format!("weight {share:+.2}"),
+                        Origin::Neighbours => format!("weight {share:+.2} from its neighbours"),
+                        Origin::Predictor => {
+                            format!("weight {share:+.2} predicted from its meaning")
+                        }
+                    }),
+            )
             .collect();
         let percent = 100.0 * term.score / hit.score.max(f32::MIN_POSITIVE);
         let line = format!(

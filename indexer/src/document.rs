@@ -123,9 +123,14 @@ fn take_vector(fields: &mut Map<String, Value>) -> Result<Vec<i8>> {
     let Some(text) = fields.shift_remove(VECTOR) else {
         return Ok(Vec::new());
     };
-    let bytes = text.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let bytes = text
+        .as_str()
+        .and_then(|text| BASE64_STANDARD.decode(text).ok());
     let bytes = bytes.filter(|bytes| bytes.len() <= MAX_DIMENSIONS);
-    Ok(bytemuck::cast_slice(&bytes.with_context(|| format!("`{VECTOR}` is not as `kpindex expand` wrote it"))?).to_vec())
+    Ok(bytemuck::cast_slice(
+        &bytes.with_context(|| format!("`{VECTOR}` is not as `kpindex expand` wrote it"))?,
+    )
+    .to_vec())
 }
 
 impl Serialize for Document {
@@ -148,7 +153,10 @@ impl Serialize for Document {
             object.serialize_entry("present", &self.present)?;
             object.serialize_entry("absent", &self.absent)?;
             if !self.vector.is_empty() {
-                object.serialize_entry(VECTOR, &BASE64_STANDARD.encode(bytemuck::cast_slice(&self.vector)))?;
+                object.serialize_entry(
+                    VECTOR,
+                    &BASE64_STANDARD.encode(bytemuck::cast_slice(&self.vector)),
+                )?;
             }
         }
         object.end()

@@ -149,8 +149,13 @@ fn add_keyphrases(
     let found = worker.generate(&requests, options.decoding)?;
     for (document, (keyphrases, vector)) in documents.iter_mut().zip(found) {
         (document.present, document.absent) = (keyphrases.present, keyphrases.absent);
-        let largest = vector.iter().fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
-        document.vector = vector.iter().map(|x| (x / largest * f32::from(i8::MAX)).round() as i8).collect();
+        let largest = vector
+            .iter()
+            .fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
+        document.vector = vector
+            .iter()
+            .map(|x| (x / largest * f32::from(i8::MAX)).round() as i8)
+            .collect();
         document.expanded = true;
     }
     Ok(())

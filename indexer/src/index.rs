@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
 use crate::TermWeight;
+use anyhow::{Context, Result, ensure};
 use tantivy::DocSet;
 use tantivy::postings::Postings;
 use tantivy::schema::{Field, IndexRecordOption};
@@ -140,20 +140,28 @@ impl Index {
     }
 
     /// What expansion adds to `term` in a document.
-    pub(crate) fn term_weight(&self, term: &str, document: DocNumber) -> Result<Option<TermWeight>> {
+    pub(crate) fn term_weight(
+        &self,
+        term: &str,
+        document: DocNumber,
+    ) -> Result<Option<TermWeight>> {
         let segment = self.segment_of(document);
         let reader = segment.searched(self.fields.weights);
         let Some(term) = reader.terms().get(term)? else {
             return Ok(None);
         };
-        let mut postings = reader.read_postings_from_terminfo(&term, IndexRecordOption::WithFreqs)?;
+        let mut postings =
+            reader.read_postings_from_terminfo(&term, IndexRecordOption::WithFreqs)?;
         let wanted = document - segment.first;
         let is_there = postings.doc() <= wanted && postings.seek(wanted) == wanted;
         Ok(is_there.then(|| TermWeight::from_frequency(postings.term_freq())))
     }
 
     fn segment_of(&self, document: DocNumber) -> &Segment {
-        &self.segments[self.segments.partition_point(|segment| segment.first <= document) - 1]
+        &self.segments[self
+            .segments
+            .partition_point(|segment| segment.first <= document)
+            - 1]
     }
 
     /// The documents that have `term` in `field`, in order, with its frequency there.

@@ -28,5 +28,5 @@ pub use index::{DocNumber, Index};
 pub use kpindex_models::phrase::ScoredPhrase;
 pub use lines::Lines;
 pub use search::{Feedback, Hit, NoFeedback, Query, Rm3, Searcher, TermShare};
-pub use weigh::{BlockList, Origin, Source, TermWeight, Weighing};
 pub use settings::{IndexInfo, Preset, Ranking};
+pub use weigh::{BlockList, Origin, Source, TermWeight, Weighing};

@@ -12,7 +12,8 @@ use crate::tokenizer::Tokenizer;
 use crate::weights::{self, Weights};
 
 /// The backbone of a recipe that names none.
-pub const DEFAULT: &str = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
+pub const DEFAULT: &str =
+    "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
 
 /// The files of a checkpoint.
 pub const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];

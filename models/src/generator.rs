@@ -93,7 +93,11 @@ pub struct Worker {
 impl Worker {
     /// Each document's keyphrases and its vector; a document without words has neither. They do
     /// not depend on the other documents.
-    pub fn generate(&mut self, requests: &[Request], decoding: Decoding) -> Result<Vec<(Keyphrases, Vec<f32>)>> {
+    pub fn generate(
+        &mut self,
+        requests: &[Request],
+        decoding: Decoding,
+    ) -> Result<Vec<(Keyphrases, Vec<f32>)>> {
         let results = self.read(requests)?.into_iter().map(|reading| {
             if reading.passage.words.iter().any(|word| word.is_content) {
                 Ok((reading.decode(&self.model, decoding)?, reading.vector))

@@ -15,18 +15,33 @@ fn with_sample() -> Scratch {
 }
 
 fn records(lines: &str) -> Vec<Value> {
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    lines
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn phrases<'a>(record: &'a Value, kind: &str) -> Vec<&'a str> {
-    record[kind].as_array().unwrap().iter().map(|scored| scored["phrase"].as_str().unwrap()).collect()
+    record[kind]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|scored| scored["phrase"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn the_sample_is_found_by_words_that_it_lacks() {
     let scratch = with_sample();
-    assert_has(&scratch.run("build sample.jsonl --index index").stderr, "device: ");
-    for (query, id) in [("recommender systems", "s03"), ("sentiment", "s04"), ("crowdsourcing", "s18")] {
+    assert_has(
+        &scratch.run("build sample.jsonl --index index").stderr,
+        "device: ",
+    );
+    for (query, id) in [
+        ("recommender systems", "s03"),
+        ("sentiment", "s04"),
+        ("crowdsourcing", "s18"),
+    ] {
         assert_eq!(scratch.found(query)[0], id, "{query}");
         assert!(scratch.found(&format!("{query} --no-expansion")).is_empty());
     }
@@ -36,18 +51,48 @@ fn the_sample_is_found_by_words_that_it_lacks() {
 fn phrases_are_distinct_whole_words_of_the_right_kind_and_best_first() {
     let scratch = with_sample();
     for decoding in ["ranked", "bank", "paper"] {
-        let expanded = records(&scratch.run(&format!("expand sample.jsonl --decoding {decoding}")).stdout);
-        assert!(expanded.iter().filter(|record| !phrases(record, "absent").is_empty()).count() > 5);
+        let expanded = records(
+            &scratch
+                .run(&format!("expand sample.jsonl --decoding {decoding}"))
+                .stdout,
+        );
+        assert!(
+            expanded
+                .iter()
+                .filter(|record| !phrases(record, "absent").is_empty())
+                .count()
+                > 5
+        );
         for record in &expanded {
-            let document = StemmedText::new(record["title"].as_str().unwrap(), record["text"].as_str().unwrap());
+            let document = StemmedText::new(
+                record["title"].as_str().unwrap(),
+                record["text"].as_str().unwrap(),
+            );
             let mut seen = HashSet::new();
             for kind in ["present", "absent"] {
                 for phrase in phrases(record, kind) {
-                    assert_eq!(document.contains(&stems(phrase)), kind == "present", "{phrase}");
-                    assert!(seen.insert(stems(phrase)) && !phrase.contains(['#', '[']), "{phrase}");
+                    assert_eq!(
+                        document.contains(&stems(phrase)),
+                        kind == "present",
+                        "{phrase}"
+                    );
+                    assert!(
+                        seen.insert(stems(phrase)) && !phrase.contains(['#', '[']),
+                        "{phrase}"
+                    );
                 }
-                let scores = record[kind].as_array().unwrap().iter().map(|scored| scored["score"].as_f64().unwrap());
-                assert!([1.0].into_iter().chain(scores).chain([0.0]).is_sorted_by(|a, b| a >= b));
+                let scores = record[kind]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|scored| scored["score"].as_f64().unwrap());
+                assert!(
+                    [1.0]
+                        .into_iter()
+                        .chain(scores)
+                        .chain([0.0])
+                        .is_sorted_by(|a, b| a >= b)
+                );
             }
         }
     }
@@ -63,22 +108,46 @@ fn a_result_depends_on_neither_batch_mates_nor_threads_nor_order() {
     scratch.write_json_lines("forwards", documents.clone());
     scratch.write_json_lines("backwards", documents.iter().rev().cloned());
     scratch.write_json_lines("alone", [documents[5].clone()]);
-    let forwards = records(&scratch.run("expand forwards --device cpu --threads 1").stdout);
-    let mut backwards = records(&scratch.run("expand backwards --device cpu --threads 3").stdout);
+    let forwards = records(
+        &scratch
+            .run("expand forwards --device cpu --threads 1")
+            .stdout,
+    );
+    let mut backwards = records(
+        &scratch
+            .run("expand backwards --device cpu --threads 3")
+            .stdout,
+    );
     backwards.reverse();
     assert_eq!(forwards, backwards);
-    assert_eq!(records(&scratch.run("expand alone --device cpu").stdout), forwards[5..6]);
+    assert_eq!(
+        records(&scratch.run("expand alone --device cpu").stdout),
+        forwards[5..6]
+    );
 }
 
 #[test]
 fn every_precision_gives_nearly_the_same_phrases() {
     let scratch = with_sample();
-    let expand = |precision| records(&scratch.run(&format!("expand sample.jsonl --device cpu --precision {precision}")).stdout);
+    let expand = |precision| {
+        records(
+            &scratch
+                .run(&format!(
+                    "expand sample.jsonl --device cpu --precision {precision}"
+                ))
+                .stdout,
+        )
+    };
     let reference = expand("fp32");
     for (precision, least_share) in [("fp16", 0.95), ("int8", 0.85)] {
         let (mut kept, mut all) = (0.0, 0.0);
         for (exact, found) in reference.iter().zip(expand(precision)) {
-            for (kind, phrase) in ["present", "absent"].into_iter().flat_map(|kind| phrases(exact, kind).into_iter().take(3).map(move |phrase| (kind, phrase))) {
+            for (kind, phrase) in ["present", "absent"].into_iter().flat_map(|kind| {
+                phrases(exact, kind)
+                    .into_iter()
+                    .take(3)
+                    .map(move |phrase| (kind, phrase))
+            }) {
                 kept += f64::from(phrases(&found, kind).contains(&phrase));
                 all += 1.0;
             }
@@ -91,15 +160,32 @@ fn every_precision_gives_nearly_the_same_phrases() {
 fn foreign_and_empty_documents_get_no_absent_phrases_and_keep_their_fields() {
     let scratch = with_sample();
     let bread = records(&scratch.read("sample.jsonl")).pop().unwrap();
-    let others = ["", "…", "the of", "Der Zug nach Hamburg fährt heute leider zwanzig Minuten später ab."];
-    scratch.write_json_lines("odd", others.map(|text| json!({"id": "007", "contents": text, "year": 1999})).into_iter().chain([bread]));
+    let others = [
+        "",
+        "…",
+        "the of",
+        "Der Zug nach Hamburg fährt heute leider zwanzig Minuten später ab.",
+    ];
+    scratch.write_json_lines(
+        "odd",
+        others
+            .map(|text| json!({"id": "007", "contents": text, "year": 1999}))
+            .into_iter()
+            .chain([bread]),
+    );
     let expanded = scratch.json("expand odd");
     assert_eq!(expanded.as_array().unwrap().len(), 5);
     for record in expanded.as_array().unwrap() {
         assert_eq!(phrases(record, "absent"), [""; 0], "{record}");
     }
-    assert_eq!((&expanded[0]["id"], &expanded[0]["year"]), (&json!("007"), &json!(1999)));
-    assert_eq!(phrases(&scratch.json("expand --text hashing"), "present"), ["hashing"]);
+    assert_eq!(
+        (&expanded[0]["id"], &expanded[0]["year"]),
+        (&json!("007"), &json!(1999))
+    );
+    assert_eq!(
+        phrases(&scratch.json("expand --text hashing"), "present"),
+        ["hashing"]
+    );
 }
 
 #[test]
@@ -107,7 +193,10 @@ fn building_from_saved_expansions_gives_the_same_results() {
     let scratch = with_sample();
     scratch.run("build sample.jsonl --index index --save-expansions saved.jsonl");
     let direct = scratch.hits("learning users query --hits 20");
-    assert_eq!(scratch.run("expand sample.jsonl").stdout, scratch.read("saved.jsonl"));
+    assert_eq!(
+        scratch.run("expand sample.jsonl").stdout,
+        scratch.read("saved.jsonl")
+    );
     scratch.build("saved.jsonl");
     assert_eq!(scratch.hits("learning users query --hits 20"), direct);
 }
@@ -122,15 +211,31 @@ fn a_failure_names_its_cause_and_leaves_the_index_as_it_was() {
     scratch.fails("expand broken.jsonl --output out.jsonl", "broken.jsonl:21");
     assert!(!scratch.path("out.jsonl").exists());
     if !Path::new("/dev/nvidiactl").exists() {
-        scratch.fails("build sample.jsonl --index index --device cuda", "cannot use CUDA: no NVIDIA driver");
+        scratch.fails(
+            "build sample.jsonl --index index --device cuda",
+            "cannot use CUDA: no NVIDIA driver",
+        );
     }
     for (variable, value, cause) in [
-        ("ORT_DYLIB_PATH", "missing.so", "ORT_DYLIB_PATH names missing.so"),
-        ("ORT_DYLIB_PATH", "sample.jsonl", "cannot load ONNX Runtime from"),
+        (
+            "ORT_DYLIB_PATH",
+            "missing.so",
+            "ORT_DYLIB_PATH names missing.so",
+        ),
+        (
+            "ORT_DYLIB_PATH",
+            "sample.jsonl",
+            "cannot load ONNX Runtime from",
+        ),
         ("PATH", "", "cannot fetch ONNX Runtime"),
     ] {
         let mut command = scratch.command("build sample.jsonl --index index --device cpu");
-        let output = command.env_remove("ORT_DYLIB_PATH").env("KPINDEX_CACHE", "cache").env(variable, value).output().unwrap();
+        let output = command
+            .env_remove("ORT_DYLIB_PATH")
+            .env("KPINDEX_CACHE", "cache")
+            .env(variable, value)
+            .output()
+            .unwrap();
         assert_eq!(output.status.code(), Some(1));
         assert_has(&String::from_utf8_lossy(&output.stderr), cause);
     }
@@ -144,7 +249,12 @@ fn scores_follow_the_papers_rules() {
         json!({"id": 1, "title": "Neural networks", "text": "for ranking", "keyphrases": ["neural network", "ranking", "search"]}),
         json!({"id": 2, "text": "graphs", "keyphrases": ["graph"]}),
     ]);
-    let scored = |phrases: &[&str]| phrases.iter().map(|phrase| json!({"phrase": phrase, "score": 0.5})).collect::<Vec<_>>();
+    let scored = |phrases: &[&str]| {
+        phrases
+            .iter()
+            .map(|phrase| json!({"phrase": phrase, "score": 0.5}))
+            .collect::<Vec<_>>()
+    };
     let first = json!({"id": 1, "present": scored(&["Neural Networks", "neural network"]), "absent": scored(&["a", "b", "c", "d", "e", "searching"])});
     scratch.write_json_lines("predicted", [first]);
     let scores = scratch.json("score --gold gold predicted");

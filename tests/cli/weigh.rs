@@ -26,7 +26,9 @@ fn corpus() -> Scratch {
 }
 
 fn finds_the_first(scratch: &Scratch) -> bool {
-    scratch.found("name3 --hits 200").contains(&"3-0".to_owned())
+    scratch
+        .found("name3 --hits 200")
+        .contains(&"3-0".to_owned())
 }
 
 #[test]
@@ -35,11 +37,24 @@ fn a_document_gains_the_terms_of_its_subject_and_says_where_from() {
     for (without, origin) in [("neighbours", "predictor"), ("predictor", "neighbours")] {
         scratch.build(&format!("expanded --without {without}"));
         let hits = scratch.hits("name3 --hits 200 --explain");
-        assert!(hits.len() == 12 && hits.iter().all(|hit| hit["id"].as_str().unwrap().starts_with("3-")));
+        assert!(
+            hits.len() == 12
+                && hits
+                    .iter()
+                    .all(|hit| hit["id"].as_str().unwrap().starts_with("3-"))
+        );
         let first: &Value = hits.iter().find(|hit| hit["id"] == "3-0").unwrap();
-        assert_eq!((&first["related"], &first["terms"][0]["expansion"]["origin"]), (&json!(["name3"]), &json!(origin)));
+        assert_eq!(
+            (&first["related"], &first["terms"][0]["expansion"]["origin"]),
+            (&json!(["name3"]), &json!(origin))
+        );
     }
-    assert_has(&scratch.run("search --index index name3 --hits 20 --explain").stdout, "from its neighbours");
+    assert_has(
+        &scratch
+            .run("search --index index name3 --hits 20 --explain")
+            .stdout,
+        "from its neighbours",
+    );
 }
 
 #[test]
@@ -49,7 +64,9 @@ fn a_documents_central_terms_are_raised_above_its_incidental_ones() {
     let hit = &scratch.hits("shared3 aside5 --explain")[0];
     let share = |term: &str| {
         let terms = hit["terms"].as_array().unwrap();
-        terms.iter().find(|found| found["term"] == term).unwrap()["expansion"]["share"].as_f64().unwrap()
+        terms.iter().find(|found| found["term"] == term).unwrap()["expansion"]["share"]
+            .as_f64()
+            .unwrap()
     };
     assert!(share("shared3") > 0.0 && share("aside5") < 0.0, "{hit}");
 }
@@ -64,11 +81,18 @@ fn no_expansion_gives_the_plain_index_and_threads_change_nothing() {
     let expanded = scratch.hits(query);
     assert_ne!(expanded, plain);
     assert_eq!(scratch.hits(&format!("{query} --no-expansion")), plain);
-    assert!(scratch.found("name3 --rm3 --hits 12").contains(&"3-0".to_owned()));
+    assert!(
+        scratch
+            .found("name3 --rm3 --hits 12")
+            .contains(&"3-0".to_owned())
+    );
     scratch.build("expanded --threads 3");
     assert_eq!(scratch.hits(query), expanded);
     scratch.build("expanded --preset paper");
-    scratch.fails("search --index index name3 --no-expansion", "cannot leave them out");
+    scratch.fails(
+        "search --index index name3 --no-expansion",
+        "cannot leave them out",
+    );
 }
 
 #[test]
@@ -79,19 +103,29 @@ fn nothing_leaks_from_two_documents_or_across_groups() {
     assert!(finds_the_first(&scratch));
     scratch.build("expanded --group-field tenant");
     assert!(!finds_the_first(&scratch));
-    scratch.fails(&build_command("expanded --group-field team"), "document 0-0 has no `team`");
+    scratch.fails(
+        &build_command("expanded --group-field team"),
+        "document 0-0 has no `team`",
+    );
 }
 
 #[test]
 fn blocked_phrases_are_never_added_under_either_preset() {
     let scratch = corpus();
-    for blocked in ["\u{feff}NAME3\r\n\r\nGenerating phrases\r\n", "shared3 name3\nphrase\n"] {
+    for blocked in [
+        "\u{feff}NAME3\r\n\r\nGenerating phrases\r\n",
+        "shared3 name3\nphrase\n",
+    ] {
         scratch.write("blocked", blocked);
         for preset in ["paper", "default"] {
             scratch.build(&format!("expanded --block blocked --preset {preset}"));
             assert!(!finds_the_first(&scratch) && scratch.found("generated phrase").is_empty());
             assert_eq!(scratch.found("name3 --hits 200").len(), 11);
         }
-        assert!(scratch.found("name4 --hits 200").contains(&"4-0".to_owned()));
+        assert!(
+            scratch
+                .found("name4 --hits 200")
+                .contains(&"4-0".to_owned())
+        );
     }
 }

@@ -16,13 +16,13 @@ use folder::LockedFolder;
 use rustc_hash::FxHashSet;
 use segment::SegmentBuilder;
 pub(crate) use segment::body_texts;
-pub(crate) use vocabulary::Vocabulary;
 use serde::Serialize;
 use tantivy::index::SegmentMeta;
+pub(crate) use vocabulary::Vocabulary;
 
-use crate::weigh::{Weighed, Weighing, weigh};
 use crate::schema::Fields;
 use crate::settings::FORMAT_VERSION;
+use crate::weigh::{Weighed, Weighing, weigh};
 use crate::{Analyzer, Document, IndexInfo, KeyphraseClass, Preset, Ranking};
 
 /// One reader cannot feed more threads than this.
@@ -107,7 +107,8 @@ pub fn build(
         let workers: Vec<_> = std::iter::repeat_n(receiver, threads)
             .map(|batches| {
                 scope.spawn(|| {
-                    let start_segment = || SegmentBuilder::new(folder.index(), &fields, &info, &options.weighing);
+                    let start_segment =
+                        || SegmentBuilder::new(folder.index(), &fields, &info, &options.weighing);
                     write_segments(batches, start_segment, options.memory / threads)
                 })
             })
@@ -162,10 +163,16 @@ fn send_batches(
     let (mut batch, mut bytes) = (Vec::new(), 0);
     let mut send = |weighed: Weighed| {
         let Weighed { document, weights } = &weighed;
-        bytes += size_of::<Weighed>() + document.title.len() + document.text.len() + size_of_val(&weights[..]);
+        bytes += size_of::<Weighed>()
+            + document.title.len()
+            + document.text.len()
+            + size_of_val(&weights[..]);
         batch.push(weighed);
         if bytes >= BATCH_BYTES {
-            ensure!(!worker_failed() && sender.send(std::mem::take(&mut batch)).is_ok(), "a thread stopped indexing");
+            ensure!(
+                !worker_failed() && sender.send(std::mem::take(&mut batch)).is_ok(),
+                "a thread stopped indexing"
+            );
             bytes = 0;
         }
         Ok(())
@@ -194,19 +201,29 @@ fn admit(
     let hashers = [RandomState::new(), RandomState::new()];
     let mut seen = FxHashSet::default();
     let mut admit = move |mut document: Document| {
-        if !seen.insert(hashers.each_ref().map(|hasher| hasher.hash_one(&document.id))) {
+        if !seen.insert(
+            hashers
+                .each_ref()
+                .map(|hasher| hasher.hash_one(&document.id)),
+        ) {
             summary.repeated += 1;
             summary.first_repeated.get_or_insert(document.id);
             return None;
         }
-        options.weighing.blocked.remove_phrases(&mut document, &options.analyzer);
+        options
+            .weighing
+            .blocked
+            .remove_phrases(&mut document, &options.analyzer);
         summary.documents += 1;
-        summary.empty += u64::from(document.title.trim().is_empty() && document.text.trim().is_empty());
+        summary.empty +=
+            u64::from(document.title.trim().is_empty() && document.text.trim().is_empty());
         summary.expanded += u64::from(document.expanded);
         summary.phrases += document.absent.len() as u64;
         Some(document)
     };
-    documents.into_iter().filter_map(move |document| document.map(&mut admit).transpose())
+    documents
+        .into_iter()
+        .filter_map(move |document| document.map(&mut admit).transpose())
 }
 
 fn write_segments<'a>(

@@ -39,7 +39,12 @@ pub struct SegmentBuilder<'a> {
 }
 
 impl<'a> SegmentBuilder<'a> {
-    pub fn new(index: &Index, fields: &'a Fields, info: &'a IndexInfo, weighing: &'a Weighing) -> Result<Self> {
+    pub fn new(
+        index: &Index,
+        fields: &'a Fields,
+        info: &'a IndexInfo,
+        weighing: &'a Weighing,
+    ) -> Result<Self> {
         let segment = index.new_segment();
         let settings = index.settings();
         let compress_on_own_thread = false;
@@ -91,7 +96,11 @@ impl<'a> SegmentBuilder<'a> {
     }
 
     fn add_weights(&mut self, weighed: &Weighed) {
-        let has = |term: &str| self.vocabulary.find(term).is_some_and(|term| self.contents.has(term));
+        let has = |term: &str| {
+            self.vocabulary
+                .find(term)
+                .is_some_and(|term| self.contents.has(term))
+        };
         for (term, weight) in weighed.all_weights(self.weighing, &self.info.analyzer, has) {
             *self.weights.frequency(self.vocabulary.number(&term)) = weight.to_frequency();
         }

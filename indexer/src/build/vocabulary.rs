@@ -56,7 +56,10 @@ impl Vocabulary {
 
     #[cold]
     fn add(&mut self, word: &str, packed: PackedWord) -> TermNumber {
-        let term = self.analyzer.term(word).map_or(NO_TERM, |term| self.number(&term));
+        let term = self
+            .analyzer
+            .term(word)
+            .map_or(NO_TERM, |term| self.number(&term));
         if packed != TOO_LONG {
             self.short_words.insert(packed, term);
         }
@@ -71,7 +74,8 @@ impl Vocabulary {
     /// The number of an analysed term.
     pub fn number(&mut self, term: &str) -> TermNumber {
         let next = self.numbers.len() as TermNumber;
-        self.find(term).unwrap_or_else(|| *self.numbers.entry(term.to_owned()).or_insert(next))
+        self.find(term)
+            .unwrap_or_else(|| *self.numbers.entry(term.to_owned()).or_insert(next))
     }
 
     pub fn len(&self) -> usize {

@@ -94,17 +94,28 @@ impl<'a> Bm25<'a> {
         if !weights.is_empty() {
             matches = add_weights(matches, &weights, expansion_weight);
         }
-        Ok((idf(self.documents_with_terms as usize, in_contents.len()), matches))
+        Ok((
+            idf(self.documents_with_terms as usize, in_contents.len()),
+            matches,
+        ))
     }
 }
 
 /// Merges two lists that are in document order.
-fn add_weights(own: Vec<(DocNumber, Strength)>, weights: &[(DocNumber, u32)], factor: f32) -> Vec<(DocNumber, Strength)> {
+fn add_weights(
+    own: Vec<(DocNumber, Strength)>,
+    weights: &[(DocNumber, u32)],
+    factor: f32,
+) -> Vec<(DocNumber, Strength)> {
     let mut merged = Vec::with_capacity(own.len() + weights.len());
     let mut own = own.into_iter().peekable();
     for &(document, frequency) in weights {
-        merged.extend(std::iter::from_fn(|| own.next_if(|&(next, _)| next < document)));
-        let share = own.next_if(|&(next, _)| next == document).map_or(0.0, |(_, strength)| strength.score(1.0));
+        merged.extend(std::iter::from_fn(|| {
+            own.next_if(|&(next, _)| next < document)
+        }));
+        let share = own
+            .next_if(|&(next, _)| next == document)
+            .map_or(0.0, |(_, strength)| strength.score(1.0));
         let share = share + factor * TermWeight::from_frequency(frequency).share;
         merged.push((document, Strength::earning(share.max(LEAST_SHARE))));
     }

@@ -59,7 +59,10 @@ impl Searcher<'_> {
                 in_text,
                 in_author_keyphrases,
                 generated: generated.cloned().collect(),
-                expansion: self.index().term_weight(term, document)?.filter(|_| self.bm25.ranking.expansion_weight > 0.0),
+                expansion: self
+                    .index()
+                    .term_weight(term, document)?
+                    .filter(|_| self.bm25.ranking.expansion_weight > 0.0),
             });
         }
         shares.sort_by(|one, other| other.score.total_cmp(&one.score));

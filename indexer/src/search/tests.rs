@@ -88,7 +88,11 @@ impl<'a> Exhaustive<'a> {
                 .filter(|_| ranking.expansion_weight > 0.0)
             {
                 for word in phrase.phrase.split_whitespace() {
-                    let factor = if frequencies.contains_key(word) { PRESENT_PHRASE_WEIGHT } else { ABSENT_PHRASE_WEIGHT };
+                    let factor = if frequencies.contains_key(word) {
+                        PRESENT_PHRASE_WEIGHT
+                    } else {
+                        ABSENT_PHRASE_WEIGHT
+                    };
                     let levels = (factor * phrase.score * 64.0).round();
                     if levels == 0.0 && frequencies.contains_key(word) {
                         continue;
@@ -125,9 +129,15 @@ impl<'a> Exhaustive<'a> {
             let frequency = own.len() as f64;
             let weight =
                 boost * (1.0 + (self.with_terms - frequency + 0.5) / (frequency + 0.5)).ln() as f32;
-            let mut divisors: HashMap<usize, f32> = own.iter().map(|&(number, frequency)| (number, 1.0 + frequency)).collect();
+            let mut divisors: HashMap<usize, f32> = own
+                .iter()
+                .map(|&(number, frequency)| (number, 1.0 + frequency))
+                .collect();
             for &(number, share) in added {
-                let share = divisors.get(&number).map_or(0.0, |divisor| 1.0 - 1.0 / divisor) + share;
+                let share = divisors
+                    .get(&number)
+                    .map_or(0.0, |divisor| 1.0 - 1.0 / divisor)
+                    + share;
                 divisors.insert(number, 1.0 / (1.0 - share.max(1.0 / 1024.0)));
             }
             for (number, divisor) in divisors {

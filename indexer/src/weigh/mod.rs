@@ -79,28 +79,51 @@ pub(crate) struct Weighed {
 
 impl From<Document> for Weighed {
     fn from(document: Document) -> Self {
-        Self { document, weights: Vec::new() }
+        Self {
+            document,
+            weights: Vec::new(),
+        }
     }
 }
 
 impl Weighed {
     /// The corpus's weights plus those of the phrases, without what is blocked. `has` tells
     /// whether the document itself holds a term.
-    pub fn all_weights(&self, weighing: &Weighing, analyzer: &Analyzer, has: impl Fn(&str) -> bool) -> FxHashMap<Arc<str>, TermWeight> {
+    pub fn all_weights(
+        &self,
+        weighing: &Weighing,
+        analyzer: &Analyzer,
+        has: impl Fn(&str) -> bool,
+    ) -> FxHashMap<Arc<str>, TermWeight> {
         let mut weights: FxHashMap<Arc<str>, TermWeight> = FxHashMap::default();
         if weighing.uses(Source::Phrases) {
-            let Document { present, absent, .. } = &self.document;
+            let Document {
+                present, absent, ..
+            } = &self.document;
             for phrase in present.iter().chain(absent) {
                 for term in analyzer.terms(&phrase.phrase) {
-                    let factor = if has(&term) { PRESENT_PHRASE_WEIGHT } else { ABSENT_PHRASE_WEIGHT };
-                    let weight = weights.entry(term.into()).or_insert(TermWeight { share: 0.0, origin: Origin::Document });
+                    let factor = if has(&term) {
+                        PRESENT_PHRASE_WEIGHT
+                    } else {
+                        ABSENT_PHRASE_WEIGHT
+                    };
+                    let weight = weights.entry(term.into()).or_insert(TermWeight {
+                        share: 0.0,
+                        origin: Origin::Document,
+                    });
                     weight.share = weight.share.max(factor * phrase.score.clamp(0.0, 1.0));
                 }
             }
         }
         for (term, weight) in &self.weights {
             let of_phrases = weights.get(term).map_or(0.0, |weight| weight.share);
-            weights.insert(term.clone(), TermWeight { share: weight.share + of_phrases, ..*weight });
+            weights.insert(
+                term.clone(),
+                TermWeight {
+                    share: weight.share + of_phrases,
+                    ..*weight
+                },
+            );
         }
         weights.retain(|term, weight| !weight.is_negligible() || !has(term));
         weighing.blocked.remove_terms(&mut weights, has);
@@ -117,7 +140,9 @@ pub(crate) fn weigh(
     folder: &Path,
     mut emit: impl FnMut(Weighed) -> Result<()>,
 ) -> Result<()> {
-    let needs_corpus = [Source::Neighbours, Source::Predictor, Source::Emphasis].iter().any(|&source| weighing.uses(source));
+    let needs_corpus = [Source::Neighbours, Source::Predictor, Source::Emphasis]
+        .iter()
+        .any(|&source| weighing.uses(source));
     let mut spool = Spool::new(folder, weighing.group_field.as_deref())?;
     for document in documents {
         match document? {
@@ -128,16 +153,27 @@ pub(crate) fn weigh(
     let (mut reader, pools) = spool.into_pools()?;
     for places in pools {
         if places.len() < pool::MIN_DOCUMENTS {
-            places.iter().try_for_each(|&place| emit(reader.read(place)?.into()))?;
+            places
+                .iter()
+                .try_for_each(|&place| emit(reader.read(place)?.into()))?;
             continue;
         }
         let pool = Pool::fit(places.iter().map(|&place| reader.read(place)), analyzer)?;
-        let blocks: Vec<_> = (0..places.len()).step_by(BLOCK).map(|start| start..places.len().min(start + BLOCK)).collect();
+        let blocks: Vec<_> = (0..places.len())
+            .step_by(BLOCK)
+            .map(|start| start..places.len().min(start + BLOCK))
+            .collect();
         let mut places = places.iter();
         for blocks in blocks.chunks(8 * rayon::current_num_threads()) {
-            let weights: Vec<_> = blocks.par_iter().flat_map_iter(|block| pool.weights(block.clone(), weighing)).collect();
+            let weights: Vec<_> = blocks
+                .par_iter()
+                .flat_map_iter(|block| pool.weights(block.clone(), weighing))
+                .collect();
             for (weights, &place) in weights.into_iter().zip(&mut places) {
-                emit(Weighed { document: reader.read(place)?, weights })?;
+                emit(Weighed {
+                    document: reader.read(place)?,
+                    weights,
+                })?;
             }
         }
     }

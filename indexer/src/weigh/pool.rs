@@ -54,7 +54,10 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn fit(documents: impl ExactSizeIterator<Item = Result<Document>>, analyzer: Analyzer) -> Result<Self> {
+    pub fn fit(
+        documents: impl ExactSizeIterator<Item = Result<Document>>,
+        analyzer: Analyzer,
+    ) -> Result<Self> {
         let ranking = Preset::Default.ranking();
         let size = documents.len();
         let mut vocabulary = Vocabulary::new(analyzer);
@@ -62,68 +65,149 @@ impl Pool {
         for document in documents {
             let document = document?;
             vectors.reserve_exact(size * document.vector.len() - vectors.len());
-            vectors.extend(normalised(&document.vector.iter().map(|&level| f32::from(level)).collect::<Vec<_>>()));
-            frequencies.push(term_frequencies(&document, &mut vocabulary, ranking.title_weight));
+            vectors.extend(normalised(
+                &document
+                    .vector
+                    .iter()
+                    .map(|&level| f32::from(level))
+                    .collect::<Vec<_>>(),
+            ));
+            frequencies.push(term_frequencies(
+                &document,
+                &mut vocabulary,
+                ranking.title_weight,
+            ));
         }
 
         let mut holders = vec![0; vocabulary.len()];
-        frequencies.iter().flatten().for_each(|&(term, _)| holders[term as usize] += 1);
+        frequencies
+            .iter()
+            .flatten()
+            .for_each(|&(term, _)| holders[term as usize] += 1);
         let mut numbers = vec![u32::MAX; holders.len()];
         let mut terms = Vec::new();
-        for (term, number) in vocabulary.into_sorted().into_iter().filter(|(_, number)| holders[*number as usize] >= MIN_DOCUMENTS) {
+        for (term, number) in vocabulary
+            .into_sorted()
+            .into_iter()
+            .filter(|(_, number)| holders[*number as usize] >= MIN_DOCUMENTS)
+        {
             numbers[number as usize] = terms.len() as u32;
             terms.push((term.into(), idf(size, holders[number as usize])));
         }
 
-        let length = |terms: &Vec<(u32, f32)>| terms.iter().map(|(_, frequency)| frequency).sum::<f32>();
-        let mean_length = (frequencies.iter().map(|terms| f64::from(length(terms))).sum::<f64>() / size as f64) as f32;
+        let length =
+            |terms: &Vec<(u32, f32)>| terms.iter().map(|(_, frequency)| frequency).sum::<f32>();
+        let mean_length = (frequencies
+            .iter()
+            .map(|terms| f64::from(length(terms)))
+            .sum::<f64>()
+            / size as f64) as f32;
         let documents: Vec<Vec<Posting>> = (frequencies.into_iter())
             .map(|terms| {
                 let norm = ranking.length_norm(length(&terms), mean_length);
-                terms.into_iter().map(|(term, frequency)| Posting { term: numbers[term as usize], share: frequency / (frequency + norm) }).collect()
+                terms
+                    .into_iter()
+                    .map(|(term, frequency)| Posting {
+                        term: numbers[term as usize],
+                        share: frequency / (frequency + norm),
+                    })
+                    .collect()
             })
             .collect();
         let vectors = DMatrix::from_vec(vectors.len() / size, size, vectors);
         let predictor = Predictor::fit(&vectors, &documents, terms.len())?;
-        Ok(Self { vectors, documents, terms, predictor })
+        Ok(Self {
+            vectors,
+            documents,
+            terms,
+            predictor,
+        })
     }
 
     /// The weights of each of `documents`.
-    pub fn weights(&self, documents: Range<usize>, weighing: &Weighing) -> Vec<Vec<(Arc<str>, TermWeight)>> {
+    pub fn weights(
+        &self,
+        documents: Range<usize>,
+        weighing: &Weighing,
+    ) -> Vec<Vec<(Arc<str>, TermWeight)>> {
         let neighbours = weighing.uses(Source::Neighbours).then(|| {
             let count = (self.documents.len() / DOCUMENTS_PER_NEIGHBOUR).clamp(1, NEIGHBOURS);
             neighbours::nearest(&self.vectors, documents.clone(), count)
         });
-        self.predictor.predict(&self.vectors, documents.clone(), |document, prediction| {
-            let neighbours = neighbours.as_ref().map_or(&[][..], |all| &all[document - documents.start]);
-            let mut weights = self.added_terms(document, neighbours, &prediction, weighing);
-            if weighing.uses(Source::Emphasis) {
-                weights.extend(self.emphasis(document, &prediction));
-            }
-            weights.into_iter().map(|(term, weight)| (self.terms[term].0.clone(), weight)).collect()
-        })
+        self.predictor
+            .predict(&self.vectors, documents.clone(), |document, prediction| {
+                let neighbours = neighbours
+                    .as_ref()
+                    .map_or(&[][..], |all| &all[document - documents.start]);
+                let mut weights = self.added_terms(document, neighbours, &prediction, weighing);
+                if weighing.uses(Source::Emphasis) {
+                    weights.extend(self.emphasis(document, &prediction));
+                }
+                weights
+                    .into_iter()
+                    .map(|(term, weight)| (self.terms[term].0.clone(), weight))
+                    .collect()
+            })
     }
 
     /// A document's terms that may spread.
     fn common_terms(&self, document: usize) -> impl Iterator<Item = &Posting> {
-        self.documents[document].iter().filter(|posting| posting.term() < self.terms.len())
+        self.documents[document]
+            .iter()
+            .filter(|posting| posting.term() < self.terms.len())
     }
 
-    fn added_terms(&self, document: usize, neighbours: &[(usize, f32)], prediction: &Prediction, weighing: &Weighing) -> Vec<(usize, TermWeight)> {
-        let trust = if weighing.uses(Source::Predictor) { ABSENT_PREDICTION_WEIGHT } else { 0.0 };
-        let mut shares: Vec<f32> = prediction.shares.iter().map(|share| trust * share).collect();
-        let total: f32 = neighbours.iter().map(|(_, cosine)| (SHARPNESS * cosine).exp()).sum();
+    fn added_terms(
+        &self,
+        document: usize,
+        neighbours: &[(usize, f32)],
+        prediction: &Prediction,
+        weighing: &Weighing,
+    ) -> Vec<(usize, TermWeight)> {
+        let trust = if weighing.uses(Source::Predictor) {
+            ABSENT_PREDICTION_WEIGHT
+        } else {
+            0.0
+        };
+        let mut shares: Vec<f32> = prediction
+            .shares
+            .iter()
+            .map(|share| trust * share)
+            .collect();
+        let total: f32 = neighbours
+            .iter()
+            .map(|(_, cosine)| (SHARPNESS * cosine).exp())
+            .sum();
         for &(neighbour, cosine) in neighbours {
             let weight = NEIGHBOUR_WEIGHT * (SHARPNESS * cosine).exp() / total;
-            self.common_terms(neighbour).for_each(|posting| shares[posting.term()] += weight * posting.share);
+            self.common_terms(neighbour)
+                .for_each(|posting| shares[posting.term()] += weight * posting.share);
         }
-        self.common_terms(document).for_each(|posting| shares[posting.term()] = 0.0);
+        self.common_terms(document)
+            .for_each(|posting| shares[posting.term()] = 0.0);
 
-        let scores = shares.iter().zip(&self.terms).map(|(share, (_, idf))| share * idf).enumerate();
-        let best = kpindex_models::decode::best(scores.filter(|&(_, score)| score >= MIN_ADDED_SCORE), MAX_ADDED_TERMS);
+        let scores = shares
+            .iter()
+            .zip(&self.terms)
+            .map(|(share, (_, idf))| share * idf)
+            .enumerate();
+        let best = kpindex_models::decode::best(
+            scores.filter(|&(_, score)| score >= MIN_ADDED_SCORE),
+            MAX_ADDED_TERMS,
+        );
         let weights = best.into_iter().map(|term| {
             let is_predicted = trust * prediction.shares[term] > shares[term] / 2.0;
-            (term, TermWeight { share: shares[term], origin: if is_predicted { Origin::Predictor } else { Origin::Neighbours } })
+            (
+                term,
+                TermWeight {
+                    share: shares[term],
+                    origin: if is_predicted {
+                        Origin::Predictor
+                    } else {
+                        Origin::Neighbours
+                    },
+                },
+            )
         });
         weights.collect()
     }
@@ -131,18 +215,31 @@ impl Pool {
     /// Raises the document's terms that are central to its meaning, and lowers the incidental.
     fn emphasis(&self, document: usize, prediction: &Prediction) -> Vec<(usize, TermWeight)> {
         let closeness = |posting: &Posting| prediction.closeness(posting.term());
-        let mean = self.common_terms(document).map(closeness).sum::<f32>() / self.common_terms(document).count() as f32;
+        let mean = self.common_terms(document).map(closeness).sum::<f32>()
+            / self.common_terms(document).count() as f32;
         let weights = self.common_terms(document).map(|posting| {
             // A share is tf / (tf + norm), so a factor on tf is a factor on its odds.
-            let odds = posting.share / (1.0 - posting.share) * (EMPHASIS * (closeness(posting) - mean)).exp();
-            let share = odds / (1.0 + odds) - posting.share + PRESENT_PREDICTION_WEIGHT * prediction.shares[posting.term()];
-            (posting.term(), TermWeight { share, origin: Origin::Document })
+            let odds = posting.share / (1.0 - posting.share)
+                * (EMPHASIS * (closeness(posting) - mean)).exp();
+            let share = odds / (1.0 + odds) - posting.share
+                + PRESENT_PREDICTION_WEIGHT * prediction.shares[posting.term()];
+            (
+                posting.term(),
+                TermWeight {
+                    share,
+                    origin: Origin::Document,
+                },
+            )
         });
         weights.collect()
     }
 }
 
-fn term_frequencies(document: &Document, vocabulary: &mut Vocabulary, title_weight: f32) -> Vec<(u32, f32)> {
+fn term_frequencies(
+    document: &Document,
+    vocabulary: &mut Vocabulary,
+    title_weight: f32,
+) -> Vec<(u32, f32)> {
     let (mut frequencies, mut terms) = (Vec::new(), Vec::new());
     for (text, weight) in [(&document.title, title_weight), (&document.text, 1.0)] {
         vocabulary.analyse(text, &mut terms);
@@ -150,7 +247,9 @@ fn term_frequencies(document: &Document, vocabulary: &mut Vocabulary, title_weig
     }
     frequencies.sort_by_key(|&(term, _)| term);
     let by_term = frequencies.chunk_by(|a, b| a.0 == b.0);
-    let mut frequencies: Vec<_> = by_term.map(|run| (run[0].0, run.iter().map(|(_, weight)| weight).sum())).collect();
+    let mut frequencies: Vec<_> = by_term
+        .map(|run| (run[0].0, run.iter().map(|(_, weight)| weight).sum()))
+        .collect();
     frequencies.shrink_to_fit();
     frequencies
 }

@@ -40,29 +40,53 @@ impl Predictor {
         let (dimensions, mean) = (vectors.nrows(), vectors.column_mean());
         let mut scatter = DMatrix::zeros(dimensions, dimensions);
         let mut sums = DMatrix::zeros(dimensions, terms);
-        for (start, documents) in (0..).step_by(super::BLOCK).zip(documents.chunks(super::BLOCK)) {
+        for (start, documents) in (0..)
+            .step_by(super::BLOCK)
+            .zip(documents.chunks(super::BLOCK))
+        {
             let centred = centred(vectors, start..start + documents.len(), &mean);
             scatter += &centred * centred.transpose();
             for (vector, postings) in centred.column_iter().zip(documents) {
                 for posting in postings.iter().filter(|posting| posting.term() < terms) {
-                    sums.column_mut(posting.term()).axpy(posting.share, &vector, 1.0);
+                    sums.column_mut(posting.term())
+                        .axpy(posting.share, &vector, 1.0);
                 }
             }
         }
         let penalty = (scatter.trace() / dimensions as f32).max(LEAST_PENALTY);
         scatter += DMatrix::identity(dimensions, dimensions) * penalty;
-        let coefficients = scatter.cholesky().context("the documents' vectors are not finite")?.inverse() * sums;
+        let coefficients = scatter
+            .cholesky()
+            .context("the documents' vectors are not finite")?
+            .inverse()
+            * sums;
         let lengths = coefficients.column_iter().map(|term| term.norm()).collect();
-        Ok(Self { mean, coefficients: coefficients.transpose(), lengths })
+        Ok(Self {
+            mean,
+            coefficients: coefficients.transpose(),
+            lengths,
+        })
     }
 
     /// Calls `each` with the number and the prediction of each of `documents`.
-    pub fn predict<T>(&self, vectors: &DMatrix<f32>, documents: Range<usize>, mut each: impl FnMut(usize, Prediction) -> T) -> Vec<T> {
+    pub fn predict<T>(
+        &self,
+        vectors: &DMatrix<f32>,
+        documents: Range<usize>,
+        mut each: impl FnMut(usize, Prediction) -> T,
+    ) -> Vec<T> {
         let centred = centred(vectors, documents.clone(), &self.mean);
         let (shares, terms) = (&self.coefficients * &centred, self.lengths.len());
         let predictions = documents.enumerate().map(|(column, document)| {
             let shares = &shares.as_slice()[column * terms..][..terms];
-            each(document, Prediction { shares, vector_length: centred.column(column).norm(), lengths: &self.lengths })
+            each(
+                document,
+                Prediction {
+                    shares,
+                    vector_length: centred.column(column).norm(),
+                    lengths: &self.lengths,
+                },
+            )
         });
         predictions.collect()
     }
@@ -70,6 +94,8 @@ impl Predictor {
 
 fn centred(vectors: &DMatrix<f32>, documents: Range<usize>, mean: &DVector<f32>) -> DMatrix<f32> {
     let mut block = vectors.columns_range(documents).into_owned();
-    block.column_iter_mut().for_each(|mut vector| vector -= mean);
+    block
+        .column_iter_mut()
+        .for_each(|mut vector| vector -= mean);
     block
 }

@@ -28,14 +28,24 @@ pub struct Spool<'a> {
 impl<'a> Spool<'a> {
     /// The file has no name, so it goes with the process however that ends.
     pub fn new(folder: &Path, group_field: Option<&'a str>) -> Result<Self> {
-        let file = tempfile::tempfile_in(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
-        Ok(Self { file: BufWriter::new(file), length: 0, group_field, groups: BTreeMap::new(), dimensions: None })
+        let file = tempfile::tempfile_in(folder)
+            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        Ok(Self {
+            file: BufWriter::new(file),
+            length: 0,
+            group_field,
+            groups: BTreeMap::new(),
+            dimensions: None,
+        })
     }
 
     pub fn push(&mut self, document: &Document) -> Result<()> {
         let id = &document.id;
         let dimensions = *self.dimensions.get_or_insert(document.vector.len());
-        ensure!(dimensions == document.vector.len(), "document {id} was expanded by another model than those before it");
+        ensure!(
+            dimensions == document.vector.len(),
+            "document {id} was expanded by another model than those before it"
+        );
         let group = match self.group_field {
             None => String::new(),
             Some(name) => match document.fields.get(name) {
@@ -47,7 +57,9 @@ impl<'a> Spool<'a> {
         self.groups.entry(group).or_default().push(self.length);
         let line = serde_json::to_string(document)? + "\n";
         self.length += line.len() as Place;
-        self.file.write_all(line.as_bytes()).context("cannot write the index")
+        self.file
+            .write_all(line.as_bytes())
+            .context("cannot write the index")
     }
 
     /// Each group's documents, in pools of equal size.
@@ -55,8 +67,16 @@ impl<'a> Spool<'a> {
         let mut file = self.file.into_inner().context("cannot write the index")?;
         std::io::Seek::rewind(&mut file)?;
         // In runs rather than dealt in turn: documents that are near in a corpus are often related.
-        let pools = self.groups.values().flat_map(|places| places.chunks(places.len().div_ceil(places.len().div_ceil(POOL_SIZE))));
-        Ok((Reader { file: BufReader::new(file), position: 0 }, pools.map(Vec::from).collect()))
+        let pools = self.groups.values().flat_map(|places| {
+            places.chunks(places.len().div_ceil(places.len().div_ceil(POOL_SIZE)))
+        });
+        Ok((
+            Reader {
+                file: BufReader::new(file),
+                position: 0,
+            },
+            pools.map(Vec::from).collect(),
+        ))
     }
 }
 
@@ -68,7 +88,8 @@ pub struct Reader {
 impl Reader {
     pub fn read(&mut self, place: Place) -> Result<Document> {
         // Relative, because that keeps the buffer.
-        self.file.seek_relative(place as i64 - self.position as i64)?;
+        self.file
+            .seek_relative(place as i64 - self.position as i64)?;
         let mut line = String::new();
         self.position = place + self.file.read_line(&mut line)? as Place;
         Document::from_json(&line)

@@ -41,7 +41,11 @@ impl TermWeight {
 
     /// Never 0, so even the least likely phrase can be found.
     pub(crate) fn to_frequency(self) -> u32 {
-        let kind = if self.share < 0.0 { LOWERED } else { self.origin as u32 };
+        let kind = if self.share < 0.0 {
+            LOWERED
+        } else {
+            self.origin as u32
+        };
         1 + self.level().saturating_sub(1) * KINDS + kind
     }
 
@@ -49,8 +53,14 @@ impl TermWeight {
         let code = frequency.saturating_sub(1);
         let size = (code / KINDS + 1) as f32 / LEVELS;
         match ORIGINS.get((code % KINDS) as usize) {
-            Some(&origin) => Self { share: size, origin },
-            None => Self { share: -size, origin: Origin::Document },
+            Some(&origin) => Self {
+                share: size,
+                origin,
+            },
+            None => Self {
+                share: -size,
+                origin: Origin::Document,
+            },
         }
     }
 }
@@ -61,11 +71,23 @@ mod tests {
 
     #[test]
     fn a_weight_survives_as_a_frequency_to_within_half_a_level() {
-        let raised = (1..300).flat_map(|step| ORIGINS.map(|origin| TermWeight { share: step as f32 / 100.0, origin }));
-        let lowered = (1..100).map(|step| TermWeight { share: -step as f32 / 100.0, origin: Origin::Document });
+        let raised = (1..300).flat_map(|step| {
+            ORIGINS.map(|origin| TermWeight {
+                share: step as f32 / 100.0,
+                origin,
+            })
+        });
+        let lowered = (1..100).map(|step| TermWeight {
+            share: -step as f32 / 100.0,
+            origin: Origin::Document,
+        });
         for weight in raised.chain(lowered) {
             let stored = TermWeight::from_frequency(weight.to_frequency());
-            assert!(stored.origin == weight.origin && (stored.share - weight.share).abs() <= 0.5 / LEVELS, "{weight:?}");
+            assert!(
+                stored.origin == weight.origin
+                    && (stored.share - weight.share).abs() <= 0.5 / LEVELS,
+                "{weight:?}"
+            );
         }
     }
 }

@@ -21,8 +21,11 @@ use crate::words::{self, StemmedText};
 
 /// The most phrases of each kind.
 const MAX_PHRASES: usize = 10;
-/// The least probability of a present phrase, and of an absent one, under [`Decoding::Ranked`].
-const MIN_PROBABILITY: (f32, f32) = (0.08, 0.02);
+/// The least probability under [`Decoding::Ranked`].
+const MIN_PROBABILITY: f32 = 0.02;
+/// Beyond the first few, a present phrase must be this likely. Absent ones need not: an index
+/// weighs them by their scores, and each may bring a new term.
+const FIRST_PRESENT: (usize, f32) = (5, 0.25);
 
 /// How phrases are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,10 +128,10 @@ impl Reading {
                 let familiarity =
                     ((self.closeness() - none) / (full - none).max(f32::EPSILON)).clamp(0.0, 1.0);
                 let [present_candidates, absent_candidates] = self.candidates(model);
-                (
-                    rank(present_candidates, present, 1.0, MIN_PROBABILITY.0),
-                    rank(absent_candidates, absent, familiarity, MIN_PROBABILITY.1),
-                )
+                let mut present = rank(present_candidates, present, 1.0);
+                let likely = present.partition_point(|scored| scored.score >= FIRST_PRESENT.1);
+                present.truncate(likely.max(FIRST_PRESENT.0));
+                (present, rank(absent_candidates, absent, familiarity))
             }
         };
         Ok(Keyphrases {
@@ -181,12 +184,17 @@ impl Reading {
 /// For each mask of a prompt, the log probability of each class.
 type Masks<'a> = Vec<&'a [f32]>;
 
-fn rank(candidates: Vec<Candidate>, ranker: &Ranker, factor: f32, least: f32) -> Vec<ScoredPhrase> {
+/// The likely enough candidates, best first.
+fn rank(candidates: Vec<Candidate>, ranker: &Ranker, factor: f32) -> Vec<ScoredPhrase> {
     let scored = candidates.into_iter().map(|candidate| ScoredPhrase {
         score: factor * ranker.probability(&candidate.features),
         phrase: candidate.phrase,
     });
-    scored.filter(|scored| scored.score >= least).collect()
+    let mut likely: Vec<_> = scored
+        .filter(|scored| scored.score >= MIN_PROBABILITY)
+        .collect();
+    likely.sort_by(|a, b| b.score.total_cmp(&a.score));
+    likely
 }
 
 /// The `count` items of the highest scores, best first; ties go to the lower item.

@@ -114,7 +114,10 @@ impl Reproduction<'_> {
             preset: configuration.preset,
             generator: configuration.generator().unwrap_or("none").to_owned(),
             author_keyphrases: configuration.author_keyphrases.clone(),
-            weighing: Weighing { without: configuration.without.clone(), ..Weighing::default() },
+            weighing: Weighing {
+                without: configuration.without.clone(),
+                ..Weighing::default()
+            },
             threads: self.threads,
             ..BuildOptions::default()
         };
