@@ -61,7 +61,8 @@ fn a_document_gains_the_terms_of_its_subject_and_says_where_from() {
 fn a_documents_central_terms_are_raised_above_its_incidental_ones() {
     let scratch = corpus();
     scratch.build("expanded");
-    let hit = &scratch.hits("shared3 aside5 --explain")[0];
+    let hits = scratch.hits("shared3 aside5 --explain");
+    let hit = hits.iter().find(|hit| hit["id"] == "3-5").unwrap();
     let share = |term: &str| {
         let terms = hit["terms"].as_array().unwrap();
         terms.iter().find(|found| found["term"] == term).unwrap()["expansion"]["share"]

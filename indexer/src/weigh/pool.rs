@@ -20,6 +20,9 @@ const MAX_ADDED_TERMS: usize = 120;
 /// A term that would add less to a score is not worth its place in the index.
 const MIN_ADDED_SCORE: f32 = 0.1;
 
+/// What an added term's weight levels off at, so that it does not outdo the word itself.
+const MAX_ADDED_SHARE: f32 = 0.8;
+
 const NEIGHBOURS: usize = 20;
 /// In a small corpus the twentieth neighbour is unrelated, so there is one for so many documents.
 const DOCUMENTS_PER_NEIGHBOUR: usize = 25;
@@ -30,6 +33,8 @@ const ABSENT_PREDICTION_WEIGHT: f32 = 2.25;
 const PRESENT_PREDICTION_WEIGHT: f32 = 1.3;
 /// A term's frequency is multiplied by exp(emphasis × (its closeness − the document's mean)).
 const EMPHASIS: f32 = 2.0;
+/// The closeness of a term too rare to be fitted, which is as particular to a document as any.
+const RARE_CLOSENESS: f32 = 0.75;
 
 /// A term of a document, with the share of its idf that BM25 gives it.
 #[derive(Clone, Copy)]
@@ -48,8 +53,10 @@ pub struct Pool {
     /// A column of length 1 for each document.
     vectors: DMatrix<f32>,
     documents: Vec<Vec<Posting>>,
-    /// The terms that may spread, with their idf. Rarer ones have higher numbers.
+    /// Each term with its idf.
     terms: Vec<(Arc<str>, f32)>,
+    /// How many terms may spread. They come first.
+    common: usize,
     predictor: Predictor,
 }
 
@@ -84,13 +91,15 @@ impl Pool {
             .iter()
             .flatten()
             .for_each(|&(term, _)| holders[term as usize] += 1);
-        let mut numbers = vec![u32::MAX; holders.len()];
+        let mut sorted = vocabulary.into_sorted();
+        sorted.sort_by_key(|&(_, number)| holders[number as usize] < MIN_DOCUMENTS);
+        let common = holders
+            .iter()
+            .filter(|&&holders| holders >= MIN_DOCUMENTS)
+            .count();
+        let mut numbers = vec![0; holders.len()];
         let mut terms = Vec::new();
-        for (term, number) in vocabulary
-            .into_sorted()
-            .into_iter()
-            .filter(|(_, number)| holders[*number as usize] >= MIN_DOCUMENTS)
-        {
+        for (term, number) in sorted {
             numbers[number as usize] = terms.len() as u32;
             terms.push((term.into(), idf(size, holders[number as usize])));
         }
@@ -115,11 +124,12 @@ impl Pool {
             })
             .collect();
         let vectors = DMatrix::from_vec(vectors.len() / size, size, vectors);
-        let predictor = Predictor::fit(&vectors, &documents, terms.len())?;
+        let predictor = Predictor::fit(&vectors, &documents, common)?;
         Ok(Self {
             vectors,
             documents,
             terms,
+            common,
             predictor,
         })
     }
@@ -154,7 +164,7 @@ impl Pool {
     fn common_terms(&self, document: usize) -> impl Iterator<Item = &Posting> {
         self.documents[document]
             .iter()
-            .filter(|posting| posting.term() < self.terms.len())
+            .filter(|posting| posting.term() < self.common)
     }
 
     fn added_terms(
@@ -200,7 +210,7 @@ impl Pool {
             (
                 term,
                 TermWeight {
-                    share: shares[term],
+                    share: MAX_ADDED_SHARE * (shares[term] / MAX_ADDED_SHARE).tanh(),
                     origin: if is_predicted {
                         Origin::Predictor
                     } else {
@@ -214,15 +224,19 @@ impl Pool {
 
     /// Raises the document's terms that are central to its meaning, and lowers the incidental.
     fn emphasis(&self, document: usize, prediction: &Prediction) -> Vec<(usize, TermWeight)> {
-        let closeness = |posting: &Posting| prediction.closeness(posting.term());
-        let mean = self.common_terms(document).map(closeness).sum::<f32>()
-            / self.common_terms(document).count() as f32;
-        let weights = self.common_terms(document).map(|posting| {
+        let postings = &self.documents[document];
+        let closeness = |posting: &Posting| {
+            prediction
+                .closeness(posting.term())
+                .unwrap_or(RARE_CLOSENESS)
+        };
+        let mean = postings.iter().map(closeness).sum::<f32>() / postings.len() as f32;
+        let weights = postings.iter().map(|posting| {
             // A share is tf / (tf + norm), so a factor on tf is a factor on its odds.
             let odds = posting.share / (1.0 - posting.share)
                 * (EMPHASIS * (closeness(posting) - mean)).exp();
-            let share = odds / (1.0 + odds) - posting.share
-                + PRESENT_PREDICTION_WEIGHT * prediction.shares[posting.term()];
+            let predicted = prediction.shares.get(posting.term()).unwrap_or(&0.0);
+            let share = odds / (1.0 + odds) - posting.share + PRESENT_PREDICTION_WEIGHT * predicted;
             (
                 posting.term(),
                 TermWeight {

@@ -28,9 +28,9 @@ pub struct Prediction<'a> {
 }
 
 impl Prediction<'_> {
-    /// The cosine between the document's vector and the direction in which the term grows.
-    pub fn closeness(&self, term: usize) -> f32 {
-        self.shares[term] / (self.vector_length * self.lengths[term]).max(1e-9)
+    /// The cosine between the document's vector and the direction in which a fitted term grows.
+    pub fn closeness(&self, term: usize) -> Option<f32> {
+        Some(self.shares.get(term)? / (self.vector_length * self.lengths[term]).max(1e-9))
     }
 }
 

@@ -175,11 +175,14 @@ impl Session {
         let plain = |error: ort::Error<_>| anyhow!("{error}");
         let mut builder = ort::session::Session::builder(environment(device)?)?
             .with_intra_threads(1)
-            .and_then(|builder| builder.with_flush_to_zero())
+            .map_err(plain)?
+            .with_flush_to_zero()
+            .map_err(plain)?
             // Shapes change from run to run, and a plan for each would only take memory.
-            .and_then(|builder| builder.with_memory_pattern(false))
+            .with_memory_pattern(false)
+            .map_err(plain)?
             // Our graphs have this fused operator where it is the faster.
-            .and_then(|builder| builder.with_disabled_optimizers("SkipLayerNormFusion"))
+            .with_disabled_optimizers("SkipLayerNormFusion")
             .map_err(plain)?;
         if device == Device::Cuda {
             let provider = ort::ep::CUDA::default().build().error_on_failure();
