@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use kpindex_indexer::{
     BlockList, BuildOptions, BuildSummary, ExpandOptions, KeyphraseClass, Preset, Source, Stemmer,
@@ -56,6 +56,12 @@ pub struct Options {
 }
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
+    ensure!(
+        matches!(options.stemmer, Stemmer::Porter | Stemmer::English)
+            || options.generator == GeneratorKind::None
+            || !options.model.is_built_in(),
+        "the built-in model knows English only; with this --stemmer, add --generator none or name a --model"
+    );
     let corpus = open_corpus(&options.corpus, options.exclude.as_deref())?;
     let analyzer = options.preset.analyzer(options.stemmer);
     let blocked = options
@@ -86,13 +92,23 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
         .model
         .expand(options.generator, Box::new(corpus), expansion)?;
     let index = |mut copy: Option<&mut dyn Write>| {
-        let documents = documents.map(|document| {
-            let document = document?;
-            if let Some(copy) = &mut copy {
-                write_json_line(copy, &document)?;
-            }
-            progress.advance(1);
-            Ok(document)
+        // Moved in, so that the model is freed as soon as the last document is read.
+        let (mut documents, progress, mut has_vectors) = (documents, &mut progress, false);
+        let documents = std::iter::from_fn(move || {
+            let Some(document) = documents.next() else {
+                if has_vectors && options.preset == Preset::Default {
+                    progress.note("weighing terms by the whole corpus");
+                }
+                return None;
+            };
+            Some(document.and_then(|document| {
+                if let Some(copy) = &mut copy {
+                    write_json_line(copy, &document)?;
+                }
+                has_vectors |= !document.vector.is_empty();
+                progress.advance(1);
+                Ok(document)
+            }))
         });
         build(&options.index, documents, &settings)
     };

@@ -71,7 +71,11 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
-    /// Loads the model. Documents that are already expanded are expanded again unless `options` says otherwise.
+    pub fn is_built_in(&self) -> bool {
+        self.model.is_none()
+    }
+
+    /// Loads the model, and runs it over `documents` as they are asked for.
     pub fn expand(
         &self,
         kind: GeneratorKind,

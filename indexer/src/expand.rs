@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Result, anyhow};
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
 use kpindex_models::decode::Decoding;
 use kpindex_models::generator::{Generator, Request, Worker};
 
@@ -31,6 +31,23 @@ struct Job {
     done: Sender<Chunk>,
 }
 
+/// Stops the workers when dropped, and waits for them: a process that exits while one is inside
+/// ONNX Runtime can crash. The reader is not waited for, as it may be blocked on a pipe.
+struct Crew {
+    running: Option<Sender<()>>,
+    threads: Vec<thread::JoinHandle<()>>,
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.running.take();
+        for worker in self.threads.drain(..) {
+            // A worker's panic has reached the caller as an error already.
+            let _ = worker.join();
+        }
+    }
+}
+
 /// Yields `documents` with their keyphrases, in the same order. An error in the input comes after
 /// the documents before it. Dropping the iterator stops the work.
 pub fn expand(
@@ -44,10 +61,15 @@ pub fn expand(
     // Each chunk has a channel of its own, and those queue up here in the input's order.
     let (turn_sender, turns) = bounded::<Receiver<Chunk>>(4 * workers);
     let generator = Arc::new(generator);
-    for _ in 0..workers {
-        let (jobs, generator) = (jobs.clone(), generator.clone());
-        thread::spawn(move || work(&jobs, generator, options));
-    }
+    let (running, stopped) = bounded(0);
+    let threads = (0..workers).map(|_| {
+        let (jobs, stopped, generator) = (jobs.clone(), stopped.clone(), generator.clone());
+        thread::spawn(move || work(&jobs, &stopped, generator, options))
+    });
+    let crew = Crew {
+        running: Some(running),
+        threads: threads.collect(),
+    };
     let reader = thread::spawn(move || {
         for chunk in chunks(documents, chunk_size, workers) {
             let (done, turn) = bounded(1);
@@ -68,9 +90,12 @@ pub fn expand(
     // Without this, a reader that died would look like the end of the input.
     let ending =
         std::iter::once_with(move || reader.join().map(|()| Vec::new()).map_err(|_| died()));
-    chunks.chain(ending).flat_map(|chunk| match chunk {
-        Ok(documents) => documents.into_iter().map(Ok).collect(),
-        Err(error) => vec![Err(error)],
+    chunks.chain(ending).flat_map(move |chunk| {
+        let _lives_as_long_as_the_iterator = &crew;
+        match chunk {
+            Ok(documents) => documents.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        }
     })
 }
 
@@ -102,13 +127,24 @@ fn chunks(
     })
 }
 
-fn work(jobs: &Receiver<Job>, generator: Arc<Generator>, options: ExpandOptions) {
+fn work(
+    jobs: &Receiver<Job>,
+    stopped: &Receiver<()>,
+    generator: Arc<Generator>,
+    options: ExpandOptions,
+) {
     // Loaded on first use: a thread may get no job, or only expanded documents.
     let mut worker = std::cell::LazyCell::new(move || generator.worker());
-    for Job {
+    let next_job = || {
+        select_biased! {
+            recv(stopped) -> _ => None,
+            recv(jobs) -> job => job.ok(),
+        }
+    };
+    while let Some(Job {
         mut documents,
         done,
-    } in jobs
+    }) = next_job()
     {
         let mut pending: Vec<&mut Document> = documents
             .iter_mut()

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::process::Stdio;
 
 use kpindex_models::words::{StemmedText, stems};
 use serde_json::{Value, json};
@@ -210,6 +211,10 @@ fn a_failure_names_its_cause_and_leaves_the_index_as_it_was() {
     scratch.fails("build broken.jsonl --index index", "broken.jsonl:21");
     scratch.fails("expand broken.jsonl --output out.jsonl", "broken.jsonl:21");
     assert!(!scratch.path("out.jsonl").exists());
+    scratch.fails(
+        "build sample.jsonl --index index --stemmer german",
+        "English only",
+    );
     if !Path::new("/dev/nvidiactl").exists() {
         scratch.fails(
             "build sample.jsonl --index index --device cuda",
@@ -240,6 +245,25 @@ fn a_failure_names_its_cause_and_leaves_the_index_as_it_was() {
         assert_has(&String::from_utf8_lossy(&output.stderr), cause);
     }
     assert_eq!(scratch.hits("query"), before);
+}
+
+#[test]
+fn a_closed_pipe_stops_the_workers_quietly() {
+    let scratch = with_sample();
+    scratch.write("many.jsonl", scratch.read("sample.jsonl").repeat(500));
+    let mut child = scratch
+        .command("expand many.jsonl")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success() && !stderr.contains("error"),
+        "{stderr}"
+    );
 }
 
 #[test]
