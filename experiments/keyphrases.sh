@@ -22,12 +22,13 @@ row() {
 
 echo '| Data and options | Present F1@5 | Present F1@M | Absent F1@5 | Absent F1@M |'
 echo '|---|--:|--:|--:|--:|'
-for set in acm inspec nus semeval; do
+row "$data/acm.test.jsonl.gz"
+row "$data/acm.test.jsonl.gz" --precision fp32
+for set in inspec nus semeval; do
   for decoding in ranked bank paper; do
     row "$data/$set.test.jsonl.gz" --decoding "$decoding"
   done
 done
-row "$data/acm.test.jsonl.gz" --precision fp32
 
 # The ablations use the first 500 validation documents.
 gzip -dc "$data/acm.valid.jsonl.gz" | sed -n 1,500p >"$scratch/valid"

@@ -41,7 +41,7 @@ impl Preset {
                 k1: 2.0,
                 b: 0.75,
                 title_weight: 3.0,
-                expansion_weight: 1.0,
+                expansion_weight: 0.6,
             },
             Self::Paper => Ranking {
                 k1: 0.9,

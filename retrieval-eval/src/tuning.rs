@@ -13,7 +13,7 @@ use crate::{Comparison, Metric, Qrels, Retrieval, Run, Test, Topic};
 const K1: [f32; 7] = [0.6, 0.9, 1.2, 1.6, 2.0, 3.0, 4.0];
 const B: [f32; 5] = [0.2, 0.4, 0.6, 0.75, 0.9];
 const TITLE_WEIGHTS: [f32; 4] = [1.0, 2.0, 3.0, 5.0];
-const EXPANSION_WEIGHTS: [f32; 5] = [0.0, 0.5, 1.0, 1.5, 2.0];
+const EXPANSION_WEIGHTS: [f32; 5] = [0.0, 0.3, 0.6, 1.0, 2.0];
 
 /// The outcome of tuning.
 #[derive(Clone, Debug)]
