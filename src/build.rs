@@ -12,7 +12,8 @@ use kpindex_indexer::{
 use serde_json::json;
 
 use crate::generator::{GeneratorKind, ModelOptions};
-use crate::options::{Common, open_corpus};
+use crate::input::InputOptions;
+use crate::options::Common;
 use crate::output::{counted, note, print_json, write_file, write_json_line};
 use crate::progress::Progress;
 
@@ -36,9 +37,6 @@ pub struct Options {
     /// Also index the documents' own keyphrases: all, present, reordered, mixed, unseen
     #[arg(long, value_name = "CLASS", value_delimiter = ',')]
     author_keyphrases: Vec<KeyphraseClass>,
-    /// A list of the ids of documents to leave out, one a line
-    #[arg(long, value_name = "FILE")]
-    exclude: Option<PathBuf>,
     /// A list of phrases never to add, one a line
     #[arg(long, value_name = "FILE")]
     block: Option<PathBuf>,
@@ -52,6 +50,8 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     save_expansions: Option<PathBuf>,
     #[command(flatten)]
+    input: InputOptions,
+    #[command(flatten)]
     model: ModelOptions,
 }
 
@@ -62,7 +62,7 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
             || !options.model.is_built_in(),
         "the built-in model knows English only; with this --stemmer, add --generator none or name a --model"
     );
-    let corpus = open_corpus(&options.corpus, options.exclude.as_deref())?;
+    let (corpus, report) = options.input.open(&options.corpus, Some(&options.index))?;
     let analyzer = options.preset.analyzer(options.stemmer);
     let blocked = options
         .block
@@ -117,11 +117,14 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
         None => index(None)?,
     };
     let seconds = progress.finish();
+    let read = report.finish()?;
     warn_of_oddities(&summary);
     if common.json {
         let mut value = json!(summary);
         value["seconds"] = json!(seconds);
         value["documents_per_second"] = json!(summary.documents as f64 / seconds);
+        read.into_iter()
+            .for_each(|(name, count)| value[name] = count);
         return print_json(&value);
     }
     note(format_args!(

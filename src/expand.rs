@@ -9,7 +9,8 @@ use kpindex_indexer::{Document, ExpandOptions};
 use serde_json::json;
 
 use crate::generator::{Documents, GeneratorKind, ModelOptions};
-use crate::options::{Common, open_corpus};
+use crate::input::InputOptions;
+use crate::options::Common;
 use crate::output::{counted, note, print_json, write_buffered, write_file, write_json_line};
 use crate::progress::Progress;
 
@@ -34,11 +35,15 @@ pub struct Options {
     #[arg(long, conflicts_with = "text")]
     gold_keywords: bool,
     #[command(flatten)]
+    input: InputOptions,
+    #[command(flatten)]
     model: ModelOptions,
 }
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
-    let corpus = open_corpus(&options.corpus, None)?;
+    let (corpus, report) = options
+        .input
+        .open(&options.corpus, options.output.as_deref())?;
     let inputs = corpus.files().to_vec();
     let mut progress = Progress::reading("expanding", &corpus);
     let documents: Documents = match options.text.clone() {
@@ -90,11 +95,15 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
         None => write_buffered(io::stdout().lock(), write)?,
     };
     let seconds = progress.finish();
+    let read = report.finish()?;
     if common.json && options.output.is_some() {
-        return print_json(&json!({
+        let mut value = json!({
             "documents": count, "present": present, "absent": absent,
             "seconds": seconds, "documents_per_second": count as f64 / seconds,
-        }));
+        });
+        read.into_iter()
+            .for_each(|(name, count)| value[name] = count);
+        return print_json(&value);
     }
     note(format_args!(
         "expanded {} with {} and {}, in {seconds:.1} s ({})",

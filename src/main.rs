@@ -1,15 +1,22 @@
 //! The `kpindex` command: options, progress and messages.
 
+mod adapt;
 mod build;
+mod completions;
+mod delete;
 mod eval;
 mod expand;
+mod export;
 mod generator;
+mod info;
+mod input;
 mod options;
 mod output;
 mod progress;
 mod reproduce;
 mod score;
 mod search;
+mod setup;
 mod table;
 mod train;
 mod tune;
@@ -48,6 +55,18 @@ enum Command {
     Tune(tune::Options),
     /// Run an experiment file and check its figures
     Reproduce(reproduce::Options),
+    /// Adapt a model to a corpus's domain, with or without labels
+    Adapt(adapt::Options),
+    /// Write an index's documents for OpenSearch, Elasticsearch or Anserini
+    Export(export::Options),
+    /// Remove documents from an index
+    Delete(delete::Options),
+    /// Describe an index
+    Info(info::Options),
+    /// Fetch the runtime and the backbone, or bundle them for a machine without network
+    Setup(setup::Options),
+    /// Print a shell's completion script
+    Completions(completions::Options),
 }
 
 fn main() -> ExitCode {
@@ -76,6 +95,12 @@ fn run(Cli { command, common }: Cli) -> Result<()> {
         Command::Search(options) => search::run(&options, &common),
         Command::Eval(options) => eval::run(&options, &common),
         Command::Tune(options) => tune::run(&options, &common),
+        Command::Adapt(options) => adapt::run(&options, &common),
+        Command::Export(options) => export::run(&options, &common),
+        Command::Delete(options) => delete::run(&options, &common),
+        Command::Info(options) => info::run(&options, &common),
+        Command::Setup(options) => setup::run(&options, &common),
+        Command::Completions(options) => completions::run(&options, &common),
         Command::Reproduce(options) => reproduce::run(&options, &common),
     }
 }

@@ -1,15 +1,14 @@
 //! Options that several commands share, so that a flag means the same everywhere.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread;
 
 use anyhow::Result;
 use clap::Args;
-use kpindex_indexer::Corpus;
 use kpindex_retrieval_eval::{Topic, TopicField, Topics};
 
-use crate::output::{counted, note};
+use crate::output::note;
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
@@ -28,19 +27,6 @@ impl Common {
             .or_else(|| thread::available_parallelism().ok())
             .unwrap_or(NonZeroUsize::MIN)
     }
-}
-
-/// Opens the corpus that the user named, and says which files of its folders are not read.
-pub fn open_corpus(paths: &[PathBuf], exclude: Option<&Path>) -> Result<Corpus> {
-    let corpus = Corpus::open(paths)?.excluding(exclude)?;
-    if let Some(first) = corpus.passed_over().first() {
-        let files = counted(corpus.passed_over().len() as u64, "file");
-        note(format_args!(
-            "note: passing over {files} not named as a corpus, such as {}",
-            first.display()
-        ));
-    }
-    Ok(corpus)
 }
 
 #[derive(Args)]

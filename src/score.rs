@@ -9,7 +9,8 @@ use kpindex_indexer::{Document, Lines};
 use kpindex_models::metrics::Scores;
 use kpindex_models::words::StemmedText;
 
-use crate::options::{Common, open_corpus};
+use crate::input::open_corpus;
+use crate::options::Common;
 use crate::output::{counted, note, print, print_json};
 use crate::table::Table;
 

@@ -8,7 +8,8 @@ use kpindex_training::recipe::Recipe;
 use kpindex_training::{Job, LabelledDocument, Monitor, train};
 
 use crate::generator::DeviceOption;
-use crate::options::{Common, open_corpus};
+use crate::input::open_corpus;
+use crate::options::Common;
 use crate::output::{note, print_json};
 use crate::progress::Progress;
 

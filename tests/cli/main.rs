@@ -1,9 +1,12 @@
 //! End-to-end tests: each runs the real binary in a scratch folder.
 
+mod adapt;
 mod build;
 mod eval;
 mod expand;
+mod one2seq;
 mod readers;
+mod recovery;
 mod reproduce;
 mod search;
 mod support;
@@ -12,4 +15,5 @@ mod tiny;
 mod topics;
 mod train;
 mod tune;
+mod update;
 mod weigh;

@@ -1,0 +1,13 @@
+//! `kpindex adapt`
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use crate::options::Common;
+
+#[derive(Args)]
+pub struct Options {}
+
+pub fn run(_: &Options, _: &Common) -> Result<()> {
+    bail!("`adapt` is not built yet")
+}

@@ -1,0 +1,13 @@
+//! `kpindex setup`
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use crate::options::Common;
+
+#[derive(Args)]
+pub struct Options {}
+
+pub fn run(_: &Options, _: &Common) -> Result<()> {
+    bail!("`setup` is not built yet")
+}

@@ -1,0 +1,1 @@
+//! Tests of kills, full disks and damaged files.
