@@ -3,11 +3,12 @@
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use kpindex_models::whole_file::write_whole;
 use serde::Serialize;
 
 /// Prints a line of results. Unlike `println!`, it does not panic on a closed pipe.
@@ -50,7 +51,34 @@ pub fn counted(count: u64, noun: &str) -> String {
     )
 }
 
-/// Lets `write` fill the file at `path`, through gzip if that ends in `.gz`.
+/// The place that `path` leads to, through any links, whether or not a file is there yet.
+pub fn resolve(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        match path.parent().zip(path.file_name()) {
+            Some((folder, name)) => resolve(folder).join(name),
+            None => path,
+        }
+    })
+}
+
+/// Refuses to write to a file that is one of `inputs`.
+pub fn ensure_not_input(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
+    let target = resolve(path);
+    // Standard input may have been redirected from the file.
+    let is_target = |input: &Path| match input == Path::new("-") {
+        true => resolve(Path::new("/dev/stdin")) == target,
+        false => resolve(input) == target,
+    };
+    ensure!(
+        !(path.is_file() && inputs.iter().map(AsRef::as_ref).any(is_target)),
+        "{} is an input; write to another file",
+        path.display()
+    );
+    Ok(())
+}
+
+/// Lets `write` fill the file at `path`, compressed if that ends in `.gz` or `.zst`.
 ///
 /// The file appears only when it is whole, and never in place of one of `inputs`.
 pub fn write_file<T>(
@@ -61,37 +89,37 @@ pub fn write_file<T>(
     let cannot_write = || format!("cannot write {}", path.display());
     if path.exists() && !path.is_file() {
         // A device or a pipe must be written to, not replaced.
-        return write_buffered(File::create(path).with_context(cannot_write)?, write);
+        return write_compressed(path, File::create(path).with_context(cannot_write)?, write);
     }
-    let target = fs::canonicalize(path)
-        .or_else(|_| std::path::absolute(path))
-        .with_context(cannot_write)?;
-    let is_input = inputs
-        .iter()
-        .any(|input| fs::canonicalize(input).is_ok_and(|input| input == target));
-    ensure!(
-        !is_input,
-        "{} is an input; write to another file",
-        path.display()
-    );
-    let folder = target.parent().filter(|folder| folder.is_dir());
-    let folder = folder
+    ensure_not_input(path, inputs)?;
+    let target = resolve(path);
+    (target.parent().filter(|folder| folder.is_dir()))
         .context("its folder does not exist")
         .with_context(cannot_write)?;
-    // Created by us, because `tempfile` would make it unreadable to other users.
-    let mut partial = tempfile::Builder::new()
-        .make_in(folder, |path| File::create_new(path))
-        .with_context(cannot_write)?;
-    let value = if path.extension().is_some_and(|extension| extension == "gz") {
-        let mut encoder = GzEncoder::new(&mut partial, Compression::default());
+    write_whole(&target, |file| write_compressed(path, file, write))
+}
+
+/// Compresses as the ending of `name` asks.
+fn write_compressed<T>(
+    name: &Path,
+    output: impl Write,
+    write: impl FnOnce(&mut dyn Write) -> Result<T>,
+) -> Result<T> {
+    let extension = name.extension().unwrap_or_default().to_ascii_lowercase();
+    if extension == "gz" {
+        let mut encoder = GzEncoder::new(output, Compression::default());
         let value = write_buffered(&mut encoder, write)?;
-        encoder.finish().with_context(cannot_write)?;
-        value
+        encoder.finish()?;
+        Ok(value)
+    } else if extension == "zst" || extension == "zstd" {
+        let mut encoder = zstd::Encoder::new(output, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+        encoder.include_checksum(true)?;
+        let value = write_buffered(&mut encoder, write)?;
+        encoder.finish()?;
+        Ok(value)
     } else {
-        write_buffered(&mut partial, write)?
-    };
-    partial.persist(&target).with_context(cannot_write)?;
-    Ok(value)
+        write_buffered(output, write)
+    }
 }
 
 pub fn write_buffered<T>(

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::settings::parse_name;
 use crate::{Analyzer, Document};
@@ -36,7 +36,7 @@ impl FromStr for KeyphraseClass {
 }
 
 pub(crate) fn set_author_keyphrases<'a>(
-    document: &mut Document,
+    fields: &mut Map<String, Value>,
     phrases: impl Iterator<Item = &'a str>,
 ) {
     let phrases: Vec<&str> = phrases
@@ -44,7 +44,7 @@ pub(crate) fn set_author_keyphrases<'a>(
         .filter(|phrase| !phrase.is_empty())
         .collect();
     if !phrases.is_empty() {
-        document.fields.insert(FIELD.to_owned(), phrases.into());
+        fields.insert(FIELD.to_owned(), phrases.into());
     }
 }
 
@@ -56,7 +56,9 @@ impl Document {
 }
 
 fn all(document: &Document) -> Result<Vec<&str>> {
-    let phrases = match document.fields.get(FIELD) {
+    let mut fields = document.fields.iter();
+    let field = fields.find(|(name, _)| name.eq_ignore_ascii_case(FIELD));
+    let phrases = match field.map(|(_, value)| value) {
         None | Some(Value::Null) => Some(Vec::new()),
         Some(Value::Array(phrases)) => phrases.iter().map(Value::as_str).collect(),
         Some(Value::String(phrases)) => Some(

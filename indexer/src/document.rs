@@ -1,15 +1,13 @@
 //! The document that every reader yields and every stage passes on.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kpindex_models::phrase::ScoredPhrase;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, Value};
 
-/// The names that a field goes by, the preferred first. Case is ignored.
-const ID_NAMES: &[&str] = &["_id", "id", "docid", "doc_id", "docno", "qid", "query_id"];
-const TITLE_NAMES: &[&str] = &["title"];
-const TEXT_NAMES: &[&str] = &["text", "contents", "abstract", "body", "query"];
+use crate::corpus::json::parse_object;
+use crate::corpus::names::{FieldNames, Found, displaced_name};
 
 /// Named so that it cannot be one of the user's own fields.
 const VECTOR: &str = "kpindex_vector";
@@ -41,11 +39,8 @@ pub struct Document {
 impl Document {
     /// Reads a JSON object with BEIR's or Anserini's field names, or one that `expand` wrote.
     pub fn from_json(line: &str) -> Result<Self> {
-        let (document, has_text) = Self::parse(line)?;
-        ensure!(
-            has_text,
-            "the record has no `title`, `text` or `contents` field"
-        );
+        let (document, found) = Self::parse(line)?;
+        FieldNames::USUAL.require_content(&found, &document)?;
         Ok(document)
     }
 
@@ -59,55 +54,31 @@ impl Document {
         Ok(document)
     }
 
-    /// Also says whether the record has a field for the title or the text.
-    fn parse(line: &str) -> Result<(Self, bool)> {
-        let mut fields = match serde_json::from_str(line) {
-            Ok(Value::Object(fields)) => fields,
-            Ok(_) => bail!("expected one JSON object a line, such as {{\"id\": …, \"text\": …}}"),
-            Err(error) => {
-                // The parser saw this line alone, so its own line number would mislead.
-                let message = error.to_string();
-                let cause = message.split(" at line ").next().unwrap_or_default();
-                let column = error.column();
-                bail!("invalid JSON at column {column} ({cause}); expected one object a line")
-            }
+    fn parse(line: &str) -> Result<(Self, Found)> {
+        let names = FieldNames::USUAL;
+        Self::from_record(parse_object(line, names)?, names)
+    }
+
+    /// Also says which of the title and text fields the record has.
+    pub(crate) fn from_record(
+        mut fields: Map<String, Value>,
+        names: &FieldNames,
+    ) -> Result<(Self, Found)> {
+        let expanded = fields.get("absent").is_some_and(Value::is_array);
+        // `expand` has renamed the fields already, and users repeat its flags for `build`.
+        let is_renamed = expanded && fields.keys().take(3).eq(["id", "title", "text"]);
+        let (mut document, found) = match is_renamed {
+            true => (FieldNames::USUAL.take(&mut fields)?.0, Found::ALL),
+            false => names.take(&mut fields)?,
         };
-        let id = take_text(&mut fields, ID_NAMES)?
-            .context("the record has no id; name that field `id` or `_id`")?;
-        ensure!(!id.trim().is_empty(), "the record's id is empty");
-        let title = take_text(&mut fields, TITLE_NAMES)?;
-        let text = take_text(&mut fields, TEXT_NAMES)?;
-        let has_text = title.is_some() || text.is_some();
-        let mut document = Self {
-            id: id.trim().to_owned(),
-            title: title.unwrap_or_default(),
-            text: text.unwrap_or_default(),
-            ..Self::default()
-        };
-        if fields.get("absent").is_some_and(Value::is_array) {
+        if expanded {
             document.expanded = true;
             document.present = take_phrases(&mut fields, "present")?;
             document.absent = take_phrases(&mut fields, "absent")?;
             document.vector = take_vector(&mut fields)?;
         }
         document.fields = fields;
-        Ok((document, has_text))
-    }
-}
-
-fn take_text(fields: &mut Map<String, Value>, names: &[&str]) -> Result<Option<String>> {
-    let is_named = |key: &str, name| key.trim().eq_ignore_ascii_case(name);
-    let key = names
-        .iter()
-        .find_map(|name| fields.keys().find(|key| is_named(key, name)));
-    let Some((key, value)) = key.cloned().and_then(|key| fields.shift_remove_entry(&key)) else {
-        return Ok(None);
-    };
-    match value {
-        Value::String(text) => Ok(Some(text)),
-        Value::Number(number) => Ok(Some(number.to_string())),
-        Value::Null => Ok(Some(String::new())),
-        _ => bail!("the field `{key}` must be a string"),
+        Ok((document, found))
     }
 }
 
@@ -145,8 +116,9 @@ impl Serialize for Document {
                 "present" | "absent" | VECTOR => self.expanded,
                 _ => false,
             };
-            if !is_taken {
-                object.serialize_entry(name, value)?;
+            match is_taken {
+                true => object.serialize_entry(&displaced_name(name, &self.fields), value)?,
+                false => object.serialize_entry(name, value)?,
             }
         }
         if self.expanded {

@@ -21,7 +21,7 @@ mod weigh;
 pub use analyzer::{Analyzer, Stemmer};
 pub use author_keyphrases::KeyphraseClass;
 pub use build::{BuildOptions, BuildSummary, build, store_ranking};
-pub use corpus::Corpus;
+pub use corpus::{Corpus, FieldNames, Format, InvalidRecord, ReadOptions, Shard};
 pub use document::Document;
 pub use expand::{ExpandOptions, expand};
 pub use index::{DocNumber, Index};

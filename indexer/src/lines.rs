@@ -1,80 +1,108 @@
 //! The one way in which text files are read.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use flate2::read::MultiGzDecoder;
+use anyhow::{Result, anyhow};
 
-const BUFFER_BYTES: usize = 1 << 16;
-const NOT_UTF8: &str =
-    "this is not UTF-8 text; save the file as UTF-8 (or name it .gz if it is gzip)";
+use crate::corpus::input::Input;
+use crate::corpus::limits::{EXCERPT_BYTES, MAX_RECORD_BYTES, NOT_UTF8, TOO_LARGE};
 
 /// A cursor over the lines of a UTF-8 file that knows where it is, for error messages.
 pub struct Lines {
-    name: String,
-    reader: BufReader<Box<dyn Read + Send>>,
+    input: Input,
     line: String,
     number: usize,
+    flaw: Option<&'static str>,
     repeat: bool,
+    /// What ends a line besides LF.
+    other_end: u8,
+    follows_cr: bool,
 }
 
 impl Lines {
-    /// Opens a file, through gzip if its name ends in `.gz`, or standard input for `-`.
+    /// Opens a file, or standard input for `-`. It may be compressed with gzip or zstd.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::open_counting(path, Arc::default())
+        Input::open(path, Arc::default()).map(Self::new)
     }
 
-    /// Also adds to `bytes_read` what is read from the disk.
-    pub(crate) fn open_counting(path: &Path, bytes_read: Arc<AtomicU64>) -> Result<Self> {
-        let mut name = path.display().to_string();
-        let source: Box<dyn Read + Send> = if name == "-" {
-            name = "standard input".to_owned();
-            Box::new(io::stdin())
-        } else {
-            ensure!(!path.is_dir(), "{name} is a folder, not a file");
-            let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-            let file = CountedFile { file, bytes_read };
-            if name.to_lowercase().ends_with(".gz") {
-                Box::new(MultiGzDecoder::new(file))
-            } else {
-                Box::new(file)
-            }
-        };
-        Ok(Self {
-            name,
-            reader: BufReader::with_capacity(BUFFER_BYTES, source),
+    pub(crate) fn new(input: Input) -> Self {
+        Self {
+            input,
             line: String::new(),
             number: 0,
+            flaw: None,
             repeat: false,
-        })
+            other_end: b'\n',
+            follows_cr: false,
+        }
+    }
+
+    /// Lets a bare CR end a line too, as it does in the tables that Excel saves for Macintosh.
+    pub(crate) fn ending_at_cr(mut self) -> Self {
+        self.other_end = b'\r';
+        self
     }
 
     /// Moves to the next line that is not blank. Returns false at the end of the file.
     pub fn advance(&mut self) -> Result<bool> {
+        while self.step()? {
+            if let Some(flaw) = self.flaw {
+                return Err(self.error(flaw));
+            }
+            if !self.is_blank() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Moves to the very next line, even if it is blank or has a [`flaw`](Self::flaw).
+    pub(crate) fn step(&mut self) -> Result<bool> {
         if std::mem::take(&mut self.repeat) {
             return Ok(true);
         }
+        let mut bytes = std::mem::take(&mut self.line).into_bytes();
+        bytes.clear();
+        self.number += 1;
+        self.read_line(&mut bytes)
+            .map_err(|error| self.error(format!("cannot read the file: {error}")))?;
+        self.line = String::from_utf8(bytes).unwrap_or_else(|error| {
+            self.flaw.get_or_insert(NOT_UTF8);
+            String::from_utf8_lossy(error.as_bytes()).into_owned()
+        });
+        if self.number == 1 {
+            self.check_first_line()?;
+        }
+        self.number -= usize::from(self.line.is_empty());
+        Ok(!self.line.is_empty())
+    }
+
+    /// Stops at the limit, and passes over the rest of such a line only if another is asked for.
+    fn read_line(&mut self, line: &mut Vec<u8>) -> io::Result<()> {
+        let mut is_passing_over = self.flaw.take() == Some(TOO_LARGE);
         loop {
-            self.line.clear();
-            self.number += 1;
-            match self.reader.read_line(&mut self.line) {
-                Ok(0) => return Ok(false),
-                Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::InvalidData => {
-                    return Err(self.error(NOT_UTF8));
+            let buffer = self.input.reader.fill_buf()?;
+            if std::mem::take(&mut self.follows_cr) && buffer.first() == Some(&b'\n') {
+                self.input.reader.consume(1);
+                continue;
+            }
+            let end = memchr::memchr2(b'\n', self.other_end, buffer);
+            let length = end.map_or(buffer.len(), |end| end + 1);
+            if !is_passing_over {
+                line.extend_from_slice(&buffer[..length]);
+                if line.len() > MAX_RECORD_BYTES {
+                    line.truncate(EXCERPT_BYTES);
+                    self.flaw = Some(TOO_LARGE);
+                    return Ok(());
                 }
-                Err(error) => return Err(self.error(format!("cannot read the file: {error}"))),
             }
-            if self.number == 1 {
-                self.check_first_line()?;
-            }
-            if !self.current().trim().is_empty() {
-                return Ok(true);
+            self.follows_cr = end.is_some_and(|end| buffer[end] == b'\r');
+            self.input.reader.consume(length);
+            if (end.is_some() || length == 0) && !std::mem::take(&mut is_passing_over) {
+                return Ok(());
             }
         }
     }
@@ -88,6 +116,20 @@ impl Lines {
         } else {
             Ok(())
         }
+    }
+
+    /// Why the current line is not as the file has it: it is too long, or not UTF-8.
+    pub(crate) fn flaw(&self) -> Option<&'static str> {
+        self.flaw
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        self.flaw.is_none() && self.current().trim().is_empty()
+    }
+
+    /// Makes the next move give the current line again.
+    pub(crate) fn step_back(&mut self) {
+        self.repeat = true;
     }
 
     /// The next line that is not blank, which the next [`advance`](Self::advance) gives again.
@@ -110,7 +152,7 @@ impl Lines {
 
     /// The file's name as the user gave it.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.input.name
     }
 
     /// An error at the current line.
@@ -120,7 +162,7 @@ impl Lines {
 
     /// An error at another line of this file.
     pub fn error_at(&self, line: usize, cause: impl Display) -> anyhow::Error {
-        anyhow!("{}:{line}: {cause:#}", self.name)
+        anyhow!("{}:{line}: {cause:#}", self.input.name)
     }
 
     /// The rest of the file as one string, in which every line keeps its number.
@@ -139,18 +181,5 @@ impl Lines {
     pub fn error_in(&self, text: &str, offset: usize, cause: impl Display) -> anyhow::Error {
         let line_ends = text.bytes().take(offset).filter(|&byte| byte == b'\n');
         self.error_at(line_ends.count() + 1, cause)
-    }
-}
-
-struct CountedFile {
-    file: File,
-    bytes_read: Arc<AtomicU64>,
-}
-
-impl Read for CountedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.file.read(buffer)?;
-        self.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
-        Ok(bytes)
     }
 }

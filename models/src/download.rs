@@ -1,19 +1,90 @@
 //! The cache folder, and files fetched into it from the Hugging Face hub.
 
+use std::fmt::Display;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 use std::{env, fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 
-/// `KPINDEX_CACHE`, or `kpindex` in the user's cache folder.
+use crate::bundle;
+use crate::whole_file::write_whole;
+
+/// Set while `kpindex setup` runs, to the bundle that it fills, if any.
+static SETUP: OnceLock<Option<PathBuf>> = OnceLock::new();
+
+/// From now on a damaged download is fetched again instead of being an error. With a `bundle`,
+/// that is the cache folder, and gets its files from the usual one where that has them.
+///
+/// Process-wide, so that a bundle gets whatever any model asks for. Only the first call counts.
+pub fn begin_setup(bundle: Option<&Path>) {
+    SETUP.get_or_init(|| bundle.map(Path::to_owned));
+}
+
+/// `KPINDEX_CACHE`, the bundle in which the program stands, or `kpindex` in the user's cache folder.
 pub fn cache_folder() -> Result<PathBuf> {
-    env::var_os("KPINDEX_CACHE")
+    match SETUP.get() {
+        Some(Some(bundle)) => Ok(bundle.clone()),
+        _ => usual_cache_folder(),
+    }
+}
+
+fn usual_cache_folder() -> Result<PathBuf> {
+    (env::var_os("KPINDEX_CACHE").filter(|folder| !folder.is_empty()))
         .map(PathBuf::from)
+        .or_else(bundle::around_program)
         .or_else(|| Some(dirs::cache_dir()?.join("kpindex")))
         .context("there is no cache folder; set KPINDEX_CACHE")
+}
+
+/// Reads the file `name` of the cache folder, which `fetch` writes to its path if it is not there.
+pub(crate) fn read_cached(
+    name: &Path,
+    checksum: Option<&str>,
+    fetch: impl FnOnce(&Path) -> Result<()>,
+) -> Result<Vec<u8>> {
+    let folder = cache_folder()?;
+    let path = folder.join(name);
+    let remedy = "run `kpindex setup` to fetch it again";
+    if SETUP.get().is_some() {
+        if let Ok(bytes) = read_checked(&path, checksum, remedy) {
+            return Ok(bytes);
+        }
+        match usual_cache_folder()
+            .and_then(|usual| read_checked(&usual.join(name), checksum, remedy))
+        {
+            Ok(bytes) => write_atomically(&path, &bytes[..])?,
+            Err(_) => fetch(&path)?,
+        }
+    } else if !path.exists() {
+        ensure!(
+            !bundle::is_bundle(&folder),
+            "the bundle {} lacks {}; make it again with `kpindex setup --bundle`, and the --cuda or --model that you need",
+            folder.display(),
+            name.display()
+        );
+        fetch(&path)?;
+    }
+    read_checked(&path, checksum, remedy)
+}
+
+fn read_checked(path: &Path, checksum: Option<&str>, remedy: &str) -> Result<Vec<u8>> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        checksum.is_none_or(|checksum| checksum == sha256(&bytes)),
+        "{} is damaged (its checksum is wrong); {remedy}",
+        path.display()
+    );
+    Ok(bytes)
+}
+
+/// Unlike `eprintln!`, it does not panic if nobody is listening.
+pub(crate) fn announce(download: impl Display) {
+    let _ = writeln!(io::stderr(), "downloading {download}");
 }
 
 /// The SHA-256 of `bytes`, in hexadecimal.
@@ -21,20 +92,12 @@ pub fn sha256(bytes: &[u8]) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
-/// Writes a file that readers see either whole or not at all.
+/// Writes a file, and the folders above it. Readers see it either whole or not at all.
 pub fn write_atomically(path: &Path, mut content: impl io::Read) -> Result<()> {
-    let mut write = || -> io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        // Not `NamedTempFile::new`, whose files only their owner may read.
-        let mut file =
-            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-        io::copy(&mut content, &mut file)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    write_whole(path, |file| Ok(io::copy(&mut content, file).map(drop)?))
 }
 
 /// A folder, or else a hub repository named `owner/name` or `owner/name@revision`.
@@ -84,41 +147,26 @@ impl Source {
     /// Reads a file, which must have the checksum `expected` if one is given. A hub file is
     /// downloaded once.
     pub fn read(&self, file: &str, expected: Option<&str>) -> Result<Vec<u8>> {
-        let path = match self {
-            Self::Folder(folder) => folder.join(file),
+        match self {
+            Self::Folder(folder) => {
+                read_checked(&folder.join(file), expected, "restore it from a copy")
+            }
             Self::Hub {
                 repository,
                 revision,
-            } => {
-                let path = cache_folder()?
-                    .join("hub")
-                    .join(repository)
-                    .join(revision)
-                    .join(file);
-                if !path.exists() {
-                    fetch(&format!("{repository}/resolve/{revision}/{file}"), &path)?;
-                }
-                path
-            }
-        };
-        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        let remedy = match self {
-            Self::Folder(_) => "restore it from a copy",
-            Self::Hub { .. } => "delete it, and it will be downloaded again",
-        };
-        ensure!(
-            expected.is_none_or(|checksum| checksum == sha256(&bytes)),
-            "{} is damaged (its checksum is wrong); {remedy}",
-            path.display()
-        );
-        Ok(bytes)
+            } => read_cached(
+                &PathBuf::from_iter(["hub", repository, revision, file]),
+                expected,
+                |path| fetch(&format!("{repository}/resolve/{revision}/{file}"), path),
+            ),
+        }
     }
 }
 
 fn fetch(hub_path: &str, destination: &Path) -> Result<()> {
     let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
     let url = format!("{}/{hub_path}", endpoint.trim_end_matches('/'));
-    eprintln!("downloading {url}");
+    announce(&url);
     let agent = ureq::Agent::config_builder()
         .tls_config(
             TlsConfig::builder()
@@ -129,11 +177,14 @@ fn fetch(hub_path: &str, destination: &Path) -> Result<()> {
         .timeout_recv_body(Some(Duration::from_secs(3600)))
         .build()
         .new_agent();
-    let response = agent.get(&url).call().with_context(|| {
-        format!(
-            "cannot download {url} (set HF_ENDPOINT to use a mirror, or copy the file to {})",
-            destination.display()
+    let download = || {
+        let response = agent.get(&url).call()?;
+        write_atomically(destination, response.into_body().into_reader())
+    };
+    // As text, so that a broken connection is not taken for a reader that closed our output.
+    download().map_err(|error| {
+        anyhow!(
+            "cannot download {url} (set HF_ENDPOINT to use a mirror, or see `kpindex setup --bundle`): {error:#}"
         )
-    })?;
-    write_atomically(destination, response.into_body().into_reader())
+    })
 }

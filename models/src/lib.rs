@@ -3,6 +3,7 @@
 
 pub mod backbone;
 pub mod bank;
+pub mod bundle;
 pub mod decode;
 pub mod download;
 pub mod generator;
@@ -19,4 +20,5 @@ pub mod ranker;
 pub mod runtime;
 pub mod tokenizer;
 pub mod weights;
+pub mod whole_file;
 pub mod words;

@@ -4,11 +4,13 @@ mod adapt;
 mod build;
 mod eval;
 mod expand;
+mod fuzz;
 mod one2seq;
 mod readers;
 mod recovery;
 mod reproduce;
 mod search;
+mod setup;
 mod support;
 #[path = "../../models/training/src/tests/fixture.rs"]
 mod tiny;

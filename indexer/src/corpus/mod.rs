@@ -1,62 +1,131 @@
-//! Streams documents from JSONL, TREC and BibTeX files and from folders of them.
+//! Streams documents from files of every format, and from folders of them.
+//!
+//! A format's reader yields records as its file names their fields; `names` makes documents of them.
 
 mod bibtex;
+mod blocks;
+mod cells;
+mod format;
+pub(crate) mod input;
+pub(crate) mod json;
+mod json_values;
+pub(crate) mod limits;
+mod listing;
+mod markup;
+pub(crate) mod names;
+mod parquet;
+mod reader;
+mod shard;
+mod table;
+mod text;
 mod trec;
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::{fmt, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
+use serde::Serialize;
 
+use self::format::FileName;
+pub use self::format::Format;
+use self::input::Input;
+use self::listing::Listing;
+pub use self::names::FieldNames;
+use self::names::Found;
+use self::reader::{Reader, Record};
+pub use self::shard::Shard;
 use crate::{Document, Lines};
 
-const CORPUS_EXTENSIONS: &[&str] = &["jsonl", "ndjson", "json", "trec", "sgml", "bib", "gz"];
+/// How a corpus is read. By default all of it is, as its files' names and contents suggest.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// The format of every file.
+    pub format: Option<Format>,
+    /// The fields that hold the id, the title and the text.
+    pub names: FieldNames,
+    /// The names of the columns of tables that have no header.
+    pub columns: Vec<String>,
+    /// The only part to read.
+    pub shard: Option<Shard>,
+}
 
-type Documents = Box<dyn Iterator<Item = Result<Document>> + Send>;
+/// A record that is no document.
+#[derive(Clone, Debug, Serialize)]
+pub struct InvalidRecord {
+    /// Its file, as the user named it.
+    pub file: String,
+    /// Its line, or its row in a Parquet file, from 1.
+    pub line: usize,
+    /// What is wrong with it.
+    pub cause: String,
+    /// Its text; only the start, if it is over the limit.
+    pub record: String,
+}
+
+impl InvalidRecord {
+    /// In a folder, a file whose name ends so is a list of these, and no part of the corpus.
+    pub const FILE_ENDING: &str = ".invalid.jsonl";
+}
+
+impl fmt::Display for InvalidRecord {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}:{}: {}", self.file, self.line, self.cause)
+    }
+}
+
+type InvalidHandler = Box<dyn FnMut(&InvalidRecord) -> Result<()> + Send>;
+
+struct OpenFile {
+    name: String,
+    short_name: String,
+    reader: Box<dyn Reader>,
+    records: u64,
+    /// Whether the format itself says which field is the text.
+    has_fixed_names: bool,
+}
 
 /// The documents of some files, in order. The iterator ends after its first error.
 pub struct Corpus {
-    files: Vec<PathBuf>,
-    passed_over: Vec<PathBuf>,
+    listing: Listing,
+    options: ReadOptions,
     excluded: HashSet<String>,
-    opened: usize,
+    on_invalid: Option<InvalidHandler>,
     bytes_read: Arc<AtomicU64>,
-    current: Documents,
+    opened: usize,
+    current: Option<OpenFile>,
+    has_ended: bool,
+    found: Found,
+    first_invalid: Option<String>,
+    /// The size and name of the largest string that a document without a text field has.
+    largest_unread: (usize, String),
+    unread_text: Arc<OnceLock<String>>,
 }
 
 impl Corpus {
     /// Lists the files behind `paths`: files, folders, or `-` for standard input.
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self> {
-        let mut corpus = Self {
-            files: Vec::new(),
-            passed_over: Vec::new(),
+        Self::open_with(paths, ReadOptions::default())
+    }
+
+    /// As [`open`](Self::open), for files that need telling how to be read.
+    pub fn open_with(paths: &[impl AsRef<Path>], options: ReadOptions) -> Result<Self> {
+        Ok(Self {
+            listing: Listing::new(paths, options.format)?,
+            options,
             excluded: HashSet::new(),
-            opened: 0,
+            on_invalid: None,
             bytes_read: Arc::default(),
-            current: Box::new(std::iter::empty()),
-        };
-        for path in paths.iter().map(AsRef::as_ref) {
-            let name = path.display();
-            if path.is_dir() {
-                let before = corpus.files.len();
-                corpus.add_folder(path)?;
-                ensure!(
-                    corpus.files.len() > before,
-                    "{name} holds no corpus file (.{})",
-                    CORPUS_EXTENSIONS.join(", .")
-                );
-            } else {
-                // Checked now, so that a typing slip does not surface after hours of work.
-                if path != Path::new("-") {
-                    fs::metadata(path).with_context(|| format!("cannot open {name}"))?;
-                }
-                corpus.files.push(path.to_owned());
-            }
-        }
-        Ok(corpus)
+            opened: 0,
+            current: None,
+            has_ended: false,
+            found: Found::default(),
+            first_invalid: None,
+            largest_unread: Default::default(),
+            unread_text: Arc::default(),
+        })
     }
 
     /// Leaves out the documents whose ids are in the file `list`, one a line, if there is one.
@@ -69,14 +138,29 @@ impl Corpus {
         Ok(self)
     }
 
+    /// Hands each invalid record to `report` and goes on. It is still an error if a file cannot
+    /// be read to its end, or if no record is valid.
+    pub fn skipping_invalid(
+        mut self,
+        report: impl FnMut(&InvalidRecord) -> Result<()> + Send + 'static,
+    ) -> Self {
+        self.on_invalid = Some(Box::new(report));
+        self
+    }
+
     /// The files that are read.
     pub fn files(&self) -> &[PathBuf] {
-        &self.files
+        &self.listing.files
     }
 
     /// The files in the given folders that are not read.
     pub fn passed_over(&self) -> &[PathBuf] {
-        &self.passed_over
+        &self.listing.passed_over
+    }
+
+    /// Once the corpus is read: if no record had a text field, another that seems to be one.
+    pub fn unread_text(&self) -> Arc<OnceLock<String>> {
+        Arc::clone(&self.unread_text)
     }
 
     /// A gauge of the share of the files' bytes that has been read, unless one is a pipe.
@@ -87,50 +171,133 @@ impl Corpus {
                 .filter(|file| file.is_file())
                 .map(|file| file.len())
         };
-        let total = self.files.iter().map(size).sum::<Option<u64>>()?.max(1);
+        let total = self.files().iter().map(size).sum::<Option<u64>>()?.max(1);
         let bytes_read = Arc::clone(&self.bytes_read);
-        Some(move || bytes_read.load(Ordering::Relaxed) as f64 / total as f64)
+        Some(move || (bytes_read.load(Ordering::Relaxed) as f64 / total as f64).min(1.0))
     }
 
-    fn add_folder(&mut self, folder: &Path) -> Result<()> {
-        let mut entries: Vec<PathBuf> = fs::read_dir(folder)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-            .with_context(|| format!("cannot list {}", folder.display()))?;
-        entries.retain(|path| !file_name(path).starts_with('.'));
-        entries.sort();
-        // In a BEIR folder the queries look just like documents.
-        let is_beir = entries
-            .iter()
-            .any(|path| file_name(path).starts_with("corpus.jsonl"));
-        for path in entries {
-            let name = file_name(&path);
-            let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-            if path.is_dir() {
-                self.add_folder(&path)?;
-            } else if CORPUS_EXTENSIONS.contains(&extension)
-                && !(is_beir && name.starts_with("queries."))
-            {
-                self.files.push(path);
-            } else {
-                self.passed_over.push(path);
+    fn open_file(&self, path: &Path) -> Result<OpenFile> {
+        let bytes_read = || Arc::clone(&self.bytes_read);
+        let input = Input::open(path, bytes_read())?;
+        let (name, short_name) = (input.name.clone(), self.listing.short_name(path));
+        let (file_name, names) = (FileName::of(path), &self.options.names);
+        let format = (self.options.format).unwrap_or_else(|| Format::of(&file_name, &input, names));
+        let reader: Box<dyn Reader> = match format {
+            Format::Json => {
+                let is_jsonl = matches!(file_name.extension(), "jsonl" | "ndjson");
+                Box::new(json::JsonReader::new(input, is_jsonl, names))
             }
-        }
-        Ok(())
+            Format::Table => Box::new(table::TableReader::new(input, &self.options)?),
+            Format::Parquet => Box::new(parquet::ParquetReader::new(input, path, bytes_read())?),
+            Format::Trec => Box::new(trec::TrecReader::new(Lines::new(input))),
+            Format::Bibtex => Box::new(bibtex::BibtexReader::new(Lines::new(input))),
+            Format::Text | Format::Markdown => {
+                let is_markdown =
+                    [Some(format), file_name.format()].contains(&Some(Format::Markdown));
+                Box::new(text::TextReader::new(
+                    input,
+                    short_name.clone(),
+                    is_markdown,
+                ))
+            }
+        };
+        Ok(OpenFile {
+            name,
+            short_name,
+            reader,
+            records: 0,
+            has_fixed_names: matches!(format, Format::Trec | Format::Bibtex),
+        })
     }
 
     fn next_document(&mut self) -> Result<Option<Document>> {
         loop {
-            match self.current.next().transpose()? {
-                Some(document) if self.excluded.contains(&document.id) => {}
-                Some(document) => return Ok(Some(document)),
-                None if self.opened == self.files.len() => return Ok(None),
-                None => {
-                    self.current =
-                        read_file(&self.files[self.opened], Arc::clone(&self.bytes_read))?;
-                    self.opened += 1;
+            let Some(mut file) = self.current.take() else {
+                let Some(path) = self.files().get(self.opened) else {
+                    return self.check_whole().map(|()| None);
+                };
+                self.current = Some(self.open_file(path)?);
+                self.opened += 1;
+                continue;
+            };
+            let Some(record) = file.reader.next_record()? else {
+                continue;
+            };
+            file.records += 1;
+            let document = match record.and_then(|record| self.make_document(record, &file)) {
+                Ok(document) => Some(document),
+                Err(cause) => self.reject(&file, &cause).map(|()| None)?,
+            };
+            self.current = Some(file);
+            if let Some(document) = document
+                && self.is_in_shard(&document.id)
+                && !self.excluded.contains(&document.id)
+            {
+                return Ok(Some(document));
+            }
+        }
+    }
+
+    fn make_document(&mut self, record: Record, file: &OpenFile) -> Result<Document> {
+        let names = &self.options.names;
+        let (mut document, found) = Document::from_record(record, names)?;
+        names.require_content(&found, &document)?;
+        if document.id.is_empty() {
+            document.id = file.place();
+        }
+        self.found.add(found);
+        if !self.found.has_text() && !file.has_fixed_names {
+            for (name, value) in &document.fields {
+                let size = value.as_str().map_or(0, str::len);
+                if size > self.largest_unread.0.max(document.title.len()) {
+                    self.largest_unread = (size, name.clone());
                 }
             }
         }
+        Ok(document)
+    }
+
+    fn is_in_shard(&self, id: &str) -> bool {
+        self.options.shard.is_none_or(|shard| shard.holds(id))
+    }
+
+    fn reject(&mut self, file: &OpenFile, cause: &anyhow::Error) -> Result<()> {
+        let invalid = InvalidRecord {
+            file: file.name.clone(),
+            line: file.reader.line(),
+            cause: format!("{cause:#}"),
+            record: file.reader.source(),
+        };
+        // It may have no id, and exactly one shard is to report it.
+        let is_ours = self.is_in_shard(&file.place());
+        let Some(report) = &mut self.on_invalid else {
+            bail!(invalid);
+        };
+        self.first_invalid
+            .get_or_insert_with(|| invalid.to_string());
+        if is_ours { report(&invalid) } else { Ok(()) }
+    }
+
+    /// Catches the mistakes that no single record shows.
+    fn check_whole(&self) -> Result<()> {
+        if self.found == Found::default() {
+            if let Some(first) = &self.first_invalid {
+                bail!("no record is valid; the first is {first}");
+            }
+        } else if let Some(name) = self.options.names.never_found(self.found) {
+            bail!("no record has the field `{name}`");
+        } else if !self.found.has_text() && self.largest_unread.0 > 0 {
+            self.unread_text
+                .get_or_init(|| self.largest_unread.1.clone());
+        }
+        Ok(())
+    }
+}
+
+impl OpenFile {
+    /// The last record's file and number.
+    fn place(&self) -> String {
+        format!("{}:{}", self.short_name, self.records)
     }
 }
 
@@ -138,44 +305,11 @@ impl Iterator for Corpus {
     type Item = Result<Document>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = self.next_document();
-        if !matches!(next, Ok(Some(_))) {
-            self.opened = self.files.len();
-            self.current = Box::new(std::iter::empty());
+        if self.has_ended {
+            return None;
         }
+        let next = self.next_document();
+        self.has_ended = !matches!(next, Ok(Some(_)));
         next.transpose()
     }
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
-}
-
-/// Picks the reader by the first line, since pipes and TREC files have no telling name.
-fn read_file(path: &Path, bytes_read: Arc<AtomicU64>) -> Result<Documents> {
-    let mut lines = Lines::open_counting(path, bytes_read)?;
-    let first = lines.peek()?.and_then(|line| line.chars().next());
-    let is_bibtex = file_name(path).trim_end_matches(".gz").ends_with(".bib");
-    if is_bibtex || matches!(first, Some('@' | '%')) {
-        return Ok(Box::new(bibtex::read(&mut lines)?.into_iter().map(Ok)));
-    }
-    let read_next = if first == Some('<') {
-        trec::read_next
-    } else {
-        read_json_line
-    };
-    Ok(Box::new(std::iter::from_fn(move || {
-        read_next(&mut lines).transpose()
-    })))
-}
-
-fn read_json_line(lines: &mut Lines) -> Result<Option<Document>> {
-    if !lines.advance()? {
-        return Ok(None);
-    }
-    let document = Document::from_json(lines.current()).map_err(|error| lines.error(error))?;
-    Ok(Some(document))
 }

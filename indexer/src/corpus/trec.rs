@@ -2,107 +2,131 @@
 
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail, ensure};
-use regex::{Captures, Regex};
+use anyhow::{Result, anyhow, bail, ensure};
+use regex::Regex;
+use serde_json::Value;
 
+use super::blocks::Blocks;
+use super::markup::{decode_entities, plain_text};
+use super::reader::{Next, Reader, Record};
+use crate::Lines;
 use crate::author_keyphrases::set_author_keyphrases;
-use crate::{Document, Lines};
 
-static OPENING_TAG: LazyLock<Regex> = LazyLock::new(|| {
+static KNOWN_TAG: LazyLock<Regex> = LazyLock::new(|| {
     let names = "docno|title|headline|hl|ttl|text|lp|leadpara|dd|date|head";
     Regex::new(&format!(r"(?i-u:<({names}))(?:\s[^<>]*)?>")).expect("a valid pattern")
 });
-/// Captures the name of a tag that separates words in HTML.
-static TAG: LazyLock<Regex> = LazyLock::new(|| {
-    let block = r"</?((?i-u)p|br|div|h[1-6]|[ou]l|li|table|t[rdh])(?:[\s/][^<>]*)?>";
-    Regex::new(&format!("{block}|</?[A-Za-z!][^<>]*>")).expect("a valid pattern")
+static ANY_TAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"<(/?)([A-Za-z][A-Za-z0-9_-]*)(?:\s[^<>]*)?>").expect("a valid pattern")
 });
-static ENTITY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("&#?[A-Za-z0-9]+;").expect("a valid pattern"));
 
-/// Reads the next `<DOC>` element.
-pub fn read_next(lines: &mut Lines) -> Result<Option<Document>> {
-    let mut element = String::new();
-    let mut first_line = 0;
-    while lines.advance()? {
-        let line = lines.current().trim();
-        let starts_with = |tag: &str| {
-            line.get(..tag.len())
-                .is_some_and(|s| s.eq_ignore_ascii_case(tag))
-        };
-        let opens = starts_with("<doc>") || starts_with("<doc ");
-        match (element.is_empty(), opens) {
-            (true, true) => first_line = lines.number(),
-            (true, false) => {
-                return Err(lines.error("expected <DOC>, which starts a TREC document"));
-            }
-            (false, true) => break,
-            (false, false) => {}
-        }
-        element.push_str(line);
-        element.push('\n');
-        let ending = line.get(line.len().saturating_sub("</doc>".len())..);
-        if ending.is_some_and(|ending| ending.eq_ignore_ascii_case("</doc>")) {
-            return parse(&element)
-                .map(Some)
-                .map_err(|error| lines.error_at(first_line, error));
-        }
-    }
-    if element.is_empty() {
-        Ok(None)
-    } else {
-        Err(lines.error_at(first_line, "this <DOC> has no </DOC>"))
+pub struct TrecReader(Blocks);
+
+impl TrecReader {
+    pub fn new(lines: Lines) -> Self {
+        Self(Blocks::new(lines, opens, closes))
     }
 }
 
-fn parse(element: &str) -> Result<Document> {
+impl Reader for TrecReader {
+    fn next_record(&mut self) -> Next {
+        Ok(self.0.step()?.then(|| match self.0.flaw {
+            Some(flaw) => Err(anyhow!(flaw)),
+            None => parse(&self.0.text),
+        }))
+    }
+
+    fn line(&self) -> usize {
+        self.0.line
+    }
+
+    fn source(&self) -> String {
+        self.0.text.clone()
+    }
+}
+
+pub fn opens(line: &str) -> bool {
+    let start = line.get(.."<doc>".len()).unwrap_or_default();
+    start.eq_ignore_ascii_case("<doc>") || start.eq_ignore_ascii_case("<doc ")
+}
+
+fn closes(line: &str) -> bool {
+    let ending = line.get(line.len().saturating_sub("</doc>".len())..);
+    ending.is_some_and(|ending| ending.eq_ignore_ascii_case("</doc>"))
+}
+
+fn parse(element: &str) -> Result<Record> {
+    ensure!(
+        opens(element),
+        "expected <DOC>, which starts a TREC document"
+    );
+    ensure!(closes(element.trim_end()), "this <DOC> has no </DOC>");
     let lower_case = element.to_ascii_lowercase();
-    let mut document = Document::default();
-    let mut keyphrases = String::new();
-    let mut position = 0;
-    while let Some(tag) = OPENING_TAG.captures_at(element, position) {
+    let mut record = Record::new();
+    let (mut keyphrases, mut others) = (Vec::new(), String::new());
+    let mut position = "<doc".len();
+    while let Some(tag) = KNOWN_TAG.captures_at(element, position) {
+        others.push_str(&element[position..tag.get_match().start()]);
         let name = tag[1].to_ascii_lowercase();
         let start = tag.get_match().end();
         let Some(length) = lower_case[start..].find(&format!("</{name}>")) else {
             bail!("this document's <{0}> has no </{0}>", &tag[1]);
         };
-        position = start + length;
-        let content = &element[start..position];
+        position = start + length + "</>".len() + name.len();
+        let content = &element[start..start + length];
         match name.as_str() {
             "docno" => {
                 ensure!(
-                    document.id.is_empty(),
+                    !record.contains_key("_id"),
                     "two <DOCNO> in one document; start each <DOC> on a new line"
                 );
-                document.id = content.trim().to_owned();
+                append(&mut record, "_id", "", content);
             }
             // Anserini reads the document as HTML, where tags inside a title are text.
-            "title" => append(&mut document.title, " ", &decode_entities(content)),
-            "headline" | "hl" | "ttl" => append(&mut document.title, " ", &plain_text(content)),
-            "head" => append(&mut keyphrases, "//", &plain_text(content)),
-            _ => append(&mut document.text, "\n", &plain_text(content)),
+            "title" => append(&mut record, "title", " ", &decode_entities(content)),
+            "headline" | "hl" | "ttl" => append(&mut record, "title", " ", &plain_text(content)),
+            "head" => keyphrases.push(plain_text(content)),
+            _ => append(&mut record, "text", "\n", &plain_text(content)),
         }
     }
-    ensure!(!document.id.is_empty(), "this document has no <DOCNO>");
-    set_author_keyphrases(&mut document, keyphrases.split("//"));
-    Ok(document)
+    ensure!(record.contains_key("_id"), "this document has no <DOCNO>");
+    others.push_str(&element[position..]);
+    keep_other_elements(&others, &mut record);
+    let phrases = keyphrases.iter().flat_map(|list| list.split("//"));
+    set_author_keyphrases(&mut record, phrases);
+    Ok(record)
 }
 
-fn plain_text(markup: &str) -> String {
-    decode_entities(&TAG.replace_all(markup, |tag: &Captures| tag.get(1).map_or("", |_| " ")))
-}
-
-/// One at a time, because the decoder refuses a whole text for one bare `&`.
-fn decode_entities(text: &str) -> String {
-    let decode = |entity: &Captures| {
-        htmlescape::decode_html(&entity[0]).unwrap_or_else(|_| entity[0].to_owned())
+/// Makes a field of each outermost element. One that is never closed runs to the end.
+fn keep_other_elements(markup: &str, record: &mut Record) {
+    let mut keep = |name: &str, content: &str| {
+        let text = plain_text(content);
+        if !text.trim().is_empty() {
+            append(record, &name.to_ascii_lowercase(), "\n", &text);
+        }
     };
-    ENTITY.replace_all(text, decode).into_owned()
+    let mut open: Option<(&str, usize)> = None;
+    for tag in ANY_TAG.captures_iter(markup) {
+        let (_, [slash, name]) = tag.extract();
+        match open {
+            None if slash.is_empty() => open = Some((name, tag.get_match().end())),
+            Some((outer, start)) if !slash.is_empty() && name.eq_ignore_ascii_case(outer) => {
+                keep(name, &markup[start..tag.get_match().start()]);
+                open = None;
+            }
+            _ => {}
+        }
+    }
+    if let Some((name, start)) = open {
+        keep(name, &markup[start..]);
+    }
 }
 
-fn append(target: &mut String, separator: &str, text: &str) {
-    if !target.is_empty() {
-        target.push_str(separator);
+fn append(record: &mut Record, name: &str, separator: &str, text: &str) {
+    if let Value::String(field) = record.entry(name).or_insert_with(|| "".into()) {
+        if !field.is_empty() {
+            field.push_str(separator);
+        }
+        field.push_str(text.trim());
     }
-    target.push_str(text.trim());
 }

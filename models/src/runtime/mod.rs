@@ -1,6 +1,7 @@
 //! ONNX Runtime: devices and sessions.
 
-mod library;
+pub mod cuda_libraries;
+pub mod library;
 
 use std::borrow::Cow;
 use std::path::Path;
