@@ -1,14 +1,21 @@
 //! The phrases that exist: keyphrases of the training data, and the documents that have them.
 
-use anyhow::{Result, ensure};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
+use sha2::{Digest, Sha256};
 
 use crate::predictor::Predictor;
+use crate::whitening::Whitening;
+use crate::words::StemmedText;
 use crate::{porter, words};
 
 /// Vectors are stored in four bits a dimension.
 pub const VECTOR_LEVELS: u8 = 16;
+
+const MISFIT: &str = "the phrase bank does not fit the network";
 
 /// The bank as a model folder stores it, in Protocol Buffers.
 #[derive(Clone, Message)]
@@ -28,6 +35,19 @@ pub struct StoredBank {
     /// For each dimension, the distance between two levels.
     #[prost(float, repeated, tag = "5")]
     pub steps: Vec<f32>,
+    /// The [`Whitening`] of the documents' vectors.
+    #[prost(float, repeated, tag = "6")]
+    pub whitening: Vec<f32>,
+    /// Each document's [`fingerprint`].
+    #[prost(fixed32, repeated, tag = "7")]
+    pub fingerprints: Vec<u32>,
+}
+
+/// Recognises a training document when it is expanded, so that it does not vote for itself.
+pub fn fingerprint(text: &StemmedText) -> u32 {
+    let mut hasher = Sha256::new();
+    text.runs(1).for_each(|stem| hasher.update(stem));
+    bytemuck::pod_read_unaligned::<u32>(&hasher.finalize()[..4]).to_le()
 }
 
 /// A keyphrase, with counts of training documents.
@@ -48,6 +68,17 @@ pub struct Phrase {
     /// Documents whose text holds it.
     #[prost(uint32, tag = "5")]
     pub occurrences: u32,
+}
+
+impl Phrase {
+    pub(crate) fn documents(&self) -> u32 {
+        self.present + self.absent
+    }
+
+    /// The share of the documents that hold it of which it is a keyphrase, smoothed.
+    pub(crate) fn keyness(&self) -> f32 {
+        (self.present as f32 + 0.2) / (self.occurrences as f32 + 2.0)
+    }
 }
 
 /// A list within a list.
@@ -75,6 +106,9 @@ pub(crate) struct Bank {
     /// The NK-Prompt's first masks for each phrase that has been absent and fits.
     pub other_fills: Vec<Fill>,
     known_words: FxHashSet<String>,
+    pub whitening: Whitening,
+    /// For each phrase, the documents that have it, and their centre once it has been asked for.
+    topics: Vec<(Vec<usize>, OnceLock<Vec<f32>>)>,
 }
 
 impl Bank {
@@ -86,8 +120,9 @@ impl Bank {
                 && stored.steps.len() == width
                 && !stored.documents.is_empty()
                 && stored.levels.len() == (width * stored.documents.len()).div_ceil(2)
+                && stored.fingerprints.len() == stored.documents.len()
                 && labels.all(|&phrase| (phrase as usize) < stored.phrases.len()),
-            "the phrase bank does not fit the network"
+            MISFIT
         );
         let (mut stems, mut other_fills) = (Vec::new(), Vec::new());
         let mut keyword_fills: FxHashMap<String, Vec<Fill>> = FxHashMap::default();
@@ -132,7 +167,15 @@ impl Bank {
             }
         }
         let by_stems = stems.iter().cloned().zip(0..).collect();
+        let mut topics = vec![(Vec::new(), OnceLock::new()); stored.phrases.len()];
+        for (document, phrases) in stored.documents.iter().enumerate() {
+            for &phrase in &phrases.items {
+                topics[phrase as usize].0.push(document);
+            }
+        }
         Ok(Self {
+            whitening: Whitening::from_numbers(&stored.whitening, width).context(MISFIT)?,
+            topics,
             stored,
             stems,
             by_stems,
@@ -153,6 +196,23 @@ impl Bank {
     /// Whether some phrase has this lower-case word.
     pub fn knows_word(&self, word: &str) -> bool {
         self.known_words.contains(word)
+    }
+
+    /// The whitened mean vector of the documents that have a phrase.
+    pub fn centre(&self, phrase: usize) -> &[f32] {
+        let ((documents, centre), stored) = (&self.topics[phrase], &self.stored);
+        centre.get_or_init(|| {
+            let scales = stored.offsets.iter().zip(&stored.steps).enumerate();
+            let mean = scales.map(|(dimension, (offset, step))| {
+                let level = |document| {
+                    let at: usize = dimension * stored.documents.len() + document;
+                    u32::from((stored.levels[at / 2] >> (at % 2 * 4)) % VECTOR_LEVELS)
+                };
+                let sum: u32 = documents.iter().map(level).sum();
+                offset + step * sum as f32 / documents.len().max(1) as f32
+            });
+            self.whitening.apply(&mean.collect::<Vec<_>>())
+        })
     }
 
     /// The documents' levels, `[dimensions, documents]`.

@@ -21,4 +21,5 @@ pub mod runtime;
 pub mod tokenizer;
 pub mod weights;
 pub mod whole_file;
+pub mod whitening;
 pub mod words;

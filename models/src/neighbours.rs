@@ -3,12 +3,13 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use crate::bank::Bank;
+use crate::bank::{Bank, fingerprint};
 use crate::network::graph::Element;
 use crate::network::inference::{Inference, Precision};
 use crate::predictor::Predictor;
 use crate::runtime::{Input, Session};
 use crate::weights::{Tensor, dot};
+use crate::words::StemmedText;
 
 const VOTERS: usize = 100;
 /// A voter's weight is softmax(sharpness × cosine). One vote is broad, and one follows the nearest.
@@ -25,15 +26,52 @@ pub(crate) struct Vote {
     pub best_cosine: f32,
 }
 
+/// The nearest training documents, each with its cosine, nearest first.
 #[derive(Default)]
-pub(crate) struct Neighbourhood {
+pub(crate) struct Neighbourhood(Vec<(usize, f32)>);
+
+/// What they say of a document.
+pub(crate) struct Poll {
+    pub voters: Vec<(usize, f32)>,
+    /// The document itself, if it is a training document. It has no vote.
+    pub itself: Option<usize>,
     /// By phrase of the bank.
-    pub votes: FxHashMap<usize, Vote>,
-    /// The mean cosine to the nearest training documents.
+    votes: FxHashMap<usize, Vote>,
+    /// The mean cosine to the nearest voters.
     pub closeness: f32,
 }
 
 impl Neighbourhood {
+    pub fn poll(&self, bank: &Bank, text: &StemmedText) -> Poll {
+        let own = fingerprint(text);
+        let (itself, voters): (Vec<_>, Vec<_>) =
+            (self.0.iter()).partition(|&&(voter, _)| bank.stored.fingerprints[voter] == own);
+        let weights = |cosine: f32| SHARPNESS.map(|sharpness| (sharpness * cosine).exp());
+        let totals = [0, 1].map(|at| {
+            let cosines = voters.iter().map(|&(_, cosine)| cosine);
+            cosines.map(|cosine| weights(cosine)[at]).sum::<f32>()
+        });
+        let mut votes: FxHashMap<usize, Vote> = FxHashMap::default();
+        for &(voter, cosine) in &voters {
+            let weights = weights(cosine);
+            for &phrase in &bank.stored.documents[voter].items {
+                let vote = votes.entry(phrase as usize).or_default();
+                vote.shares = [0, 1].map(|at| vote.shares[at] + weights[at] / totals[at]);
+                vote.voters += 1.0;
+                vote.best_cosine = vote.best_cosine.max(cosine);
+            }
+        }
+        let closest = voters.iter().take(NEAREST).map(|(_, cosine)| cosine);
+        Poll {
+            closeness: closest.clone().sum::<f32>() / closest.len().max(1) as f32,
+            itself: itself.first().map(|&(document, _)| document),
+            voters,
+            votes,
+        }
+    }
+}
+
+impl Poll {
     pub fn vote(&self, phrase: Option<usize>) -> Vote {
         phrase
             .and_then(|phrase| self.votes.get(&phrase))
@@ -96,29 +134,9 @@ pub(crate) fn search(
         .zip(found)
         .map(|(vector, (products, nearest))| {
             let offset = dot(vector, &stored.offsets);
-            let cosines: Vec<f32> = products.iter().map(|product| product + offset).collect();
-            let totals = SHARPNESS.map(|sharpness| {
-                cosines
-                    .iter()
-                    .map(|cosine| (sharpness * cosine).exp())
-                    .sum::<f32>()
-            });
-            let mut votes: FxHashMap<usize, Vote> = FxHashMap::default();
-            for (&document, &cosine) in nearest.iter().zip(&cosines) {
-                for &phrase in &stored.documents[document as usize].items {
-                    let vote = votes.entry(phrase as usize).or_default();
-                    vote.shares = std::array::from_fn(|at| {
-                        vote.shares[at] + (SHARPNESS[at] * cosine).exp() / totals[at]
-                    });
-                    vote.voters += 1.0;
-                    vote.best_cosine = vote.best_cosine.max(cosine);
-                }
-            }
-            let closest = &cosines[..NEAREST.min(voters)];
-            Neighbourhood {
-                votes,
-                closeness: closest.iter().sum::<f32>() / closest.len() as f32,
-            }
+            let found = nearest.iter().zip(products);
+            let found = found.map(|(&document, product)| (document as usize, product + offset));
+            Neighbourhood(found.collect())
         });
     Ok(neighbourhoods.collect())
 }

@@ -3,9 +3,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::company::Company;
 use super::{Candidate, MAX_PHRASES, Masks, Reading, best, shared_features, soft_log};
 use crate::bank::Fill;
 use crate::model::Model;
+use crate::neighbours::Poll;
 use crate::phrase::ScoredPhrase;
 use crate::prompt::MaskVocabulary;
 
@@ -123,7 +125,7 @@ pub(super) fn best_fills(reading: &Reading, model: &Model) -> Vec<ScoredPhrase> 
 }
 
 /// The phrases that the masks or the neighbours propose.
-pub(super) fn candidates(reading: &Reading, model: &Model) -> Vec<Candidate> {
+pub(super) fn candidates(reading: &Reading, poll: &Poll, model: &Model) -> Vec<Candidate> {
     let (bank, fits) = (&model.bank, Fits::new(reading, model));
     // For each stem, its best keyword probability, and its best of being in a present keyphrase.
     let mut tagged: FxHashMap<&str, [f32; 2]> = FxHashMap::default();
@@ -134,11 +136,10 @@ pub(super) fn candidates(reading: &Reading, model: &Model) -> Vec<Candidate> {
             present.max(reading.in_phrase(number)),
         );
     }
-    let proposals = fits.proposals(
-        reading,
-        model,
-        reading.neighbourhood.favourites(PROPOSALS.2),
-    );
+    let company = Company::new(reading, poll, bank);
+    let mut favourites = poll.favourites(PROPOSALS.2);
+    favourites.extend(company.favourites(PROPOSALS.2));
+    let proposals = fits.proposals(reading, model, favourites);
     let candidates = proposals.into_iter().map(|phrase| {
         let stems: Vec<&str> = bank.stems[phrase].split(' ').collect();
         let over_words = |measure: &dyn Fn(&str) -> f32| {
@@ -166,7 +167,14 @@ pub(super) fn candidates(reading: &Reading, model: &Model) -> Vec<Candidate> {
         features.extend(over_words(&|stem| {
             (reading.stemmed.count(stem) as f32).ln_1p()
         }));
-        features.extend(shared_features(reading, bank, Some(phrase), stems.len()));
+        features.extend(company.features(phrase));
+        features.extend(shared_features(
+            reading,
+            poll,
+            bank,
+            Some(phrase),
+            stems.len(),
+        ));
         Candidate {
             phrase: bank.stored.phrases[phrase].text.clone(),
             stems: bank.stems[phrase].clone(),

@@ -1,6 +1,7 @@
 //! From the network's outputs to keyphrases.
 
 mod absent;
+mod company;
 mod free;
 mod present;
 
@@ -11,7 +12,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Model;
-use crate::neighbours::Neighbourhood;
+use crate::neighbours::{Neighbourhood, Poll};
 use crate::network::Tag;
 use crate::passes::TagProbabilities;
 use crate::phrase::ScoredPhrase;
@@ -22,7 +23,7 @@ use crate::words::{self, StemmedText};
 /// The most phrases of each kind.
 const MAX_PHRASES: usize = 10;
 /// The least probability under [`Decoding::Ranked`].
-const MIN_PROBABILITY: f32 = 0.02;
+const MIN_PROBABILITY: f32 = 0.01;
 /// Beyond the first few, a present phrase must be this likely. Absent ones need not: an index
 /// weighs them by their scores, and each may bring a new term.
 const FIRST_PRESENT: (usize, f32) = (5, 0.25);
@@ -101,15 +102,23 @@ pub struct Reading {
 
 impl Reading {
     /// The mean cosine to the nearest training documents.
-    pub fn closeness(&self) -> f32 {
-        self.neighbourhood.closeness
+    pub fn closeness(&self, model: &Model) -> f32 {
+        self.poll(model).closeness
+    }
+
+    fn poll(&self, model: &Model) -> Poll {
+        self.neighbourhood.poll(&model.bank, &self.stemmed)
     }
 
     /// The present and the absent candidates that [`Decoding::Ranked`] chooses from.
     pub fn candidates(&self, model: &Model) -> [Vec<Candidate>; 2] {
+        self.candidates_after(&self.poll(model), model)
+    }
+
+    fn candidates_after(&self, poll: &Poll, model: &Model) -> [Vec<Candidate>; 2] {
         [
-            present::candidates(self, &model.bank),
-            absent::candidates(self, model),
+            present::candidates(self, poll, &model.bank),
+            absent::candidates(self, poll, model),
         ]
     }
 
@@ -124,10 +133,11 @@ impl Reading {
                     absent,
                     familiar: [none, full],
                 } = &model.calibration;
+                let poll = self.poll(model);
                 // The ranker has seen one field only, and would be as sure of itself in any other.
                 let familiarity =
-                    ((self.closeness() - none) / (full - none).max(f32::EPSILON)).clamp(0.0, 1.0);
-                let [present_candidates, absent_candidates] = self.candidates(model);
+                    ((poll.closeness - none) / (full - none).max(f32::EPSILON)).clamp(0.0, 1.0);
+                let [present_candidates, absent_candidates] = self.candidates_after(&poll, model);
                 let mut present = rank(present_candidates, present, 1.0);
                 let likely = present.partition_point(|scored| scored.score >= FIRST_PRESENT.1);
                 present.truncate(likely.max(FIRST_PRESENT.0));
@@ -221,6 +231,7 @@ fn flag(condition: bool) -> f32 {
 /// The features that both kinds of candidate have: what the bank and the neighbours know of it.
 fn shared_features(
     reading: &Reading,
+    poll: &Poll,
     bank: &crate::bank::Bank,
     phrase: Option<usize>,
     words: usize,
@@ -229,18 +240,18 @@ fn shared_features(
     let [present, absent, occurrences] = counts
         .map_or([0; 3], |p| [p.present, p.absent, p.occurrences])
         .map(|count| count as f32);
-    let vote = reading.neighbourhood.vote(phrase);
+    let vote = poll.vote(phrase);
     [
         flag(phrase.is_some()),
         present.ln_1p(),
         absent.ln_1p(),
         occurrences.ln_1p(),
-        (present + 0.2) / (occurrences + 2.0),
+        counts.map_or(0.1, crate::bank::Phrase::keyness),
         soft_log(vote.shares[0]),
         soft_log(vote.shares[1]),
         vote.voters.ln_1p(),
         vote.best_cosine,
-        reading.closeness(),
+        poll.closeness,
         (reading.passage.words.len() as f32).ln_1p(),
         flag(words == 1),
         flag(words == 2),

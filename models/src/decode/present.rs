@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::{Candidate, Reading, best, flag, shared_features, soft_log};
 use crate::bank::Bank;
+use crate::neighbours::Poll;
 use crate::network::Tag;
 use crate::phrase::ScoredPhrase;
 
@@ -44,7 +45,7 @@ pub(super) fn tagged(reading: &Reading) -> Vec<ScoredPhrase> {
 }
 
 /// The likely spans and the bank's phrases in the document, each with all its occurrences.
-pub(super) fn candidates(reading: &Reading, bank: &Bank) -> Vec<Candidate> {
+pub(super) fn candidates(reading: &Reading, poll: &Poll, bank: &Bank) -> Vec<Candidate> {
     let words = &reading.passage.words;
     let mut occurrences: BTreeMap<String, Vec<(Range<usize>, f32)>> = BTreeMap::new();
     for start in (0..words.len()).filter(|&start| words[start].is_content) {
@@ -67,7 +68,7 @@ pub(super) fn candidates(reading: &Reading, bank: &Bank) -> Vec<Candidate> {
     occurrences.retain(|stems, spans| {
         highest(&*spans) >= MIN_SPAN_PROBABILITY || bank.find(stems).is_some()
     });
-    for phrase in reading.neighbourhood.favourites(FAVOURITES) {
+    for phrase in poll.favourites(FAVOURITES) {
         if reading.stemmed.contains(&bank.stems[phrase]) {
             occurrences.entry(bank.stems[phrase].clone()).or_default();
         }
@@ -119,6 +120,7 @@ pub(super) fn candidates(reading: &Reading, bank: &Bank) -> Vec<Candidate> {
         ];
         features.extend(shared_features(
             reading,
+            poll,
             bank,
             known,
             stems.split(' ').count(),

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use kpindex_models::bank::{Numbers, Phrase, StoredBank, VECTOR_LEVELS};
+use kpindex_models::bank::{Numbers, Phrase, StoredBank, VECTOR_LEVELS, fingerprint};
 use kpindex_models::tokenizer::Tokenizer;
+use kpindex_models::whitening::Whitening;
 use kpindex_models::words::{self, StemmedText};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,6 +17,7 @@ use crate::stock::StockOutputs;
 const MAX_WORDS: usize = 6;
 /// The step between levels, in standard deviations, that suits 16 levels of a normal distribution.
 const STEP: f32 = 0.335;
+const SHRINKAGE: f32 = 1.0;
 
 /// The keyphrases that at least `min_documents` documents have.
 pub(crate) fn collect(
@@ -79,12 +81,17 @@ pub(crate) fn collect(
         .into_iter()
         .enumerate()
         .filter(|(_, labels)| !labels.items.is_empty());
-    let (vectors, documents): (Vec<_>, _) = voters
-        .map(|(number, labels)| (stock.vector(number), labels))
-        .unzip();
+    let (vectors, fingerprints, documents): (Vec<_>, _, _) = voters
+        .map(|(number, labels)| {
+            let text = StemmedText::new(&documents[number].title, &documents[number].text);
+            (stock.vector(number), fingerprint(&text), labels)
+        })
+        .collect();
     Ok(StoredBank {
         phrases,
         documents,
+        fingerprints,
+        whitening: Whitening::fit(&vectors.concat(), vectors[0].len(), SHRINKAGE)?.to_numbers(),
         ..quantise(&vectors)
     })
 }
