@@ -1,22 +1,26 @@
 //! `kpindex expand`
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use kpindex_indexer::{Document, ExpandOptions};
+use kpindex_indexer::{Document, ExpandOptions, Journal};
 use serde_json::json;
 
 use crate::generator::{Documents, GeneratorKind, ModelOptions};
 use crate::input::InputOptions;
 use crate::options::Common;
-use crate::output::{counted, note, print_json, write_buffered, write_file, write_json_line};
+use crate::output::{
+    counted, ensure_not_input, note, print_json, resolve, write_buffered, write_file,
+    write_json_line,
+};
 use crate::progress::Progress;
+use crate::resume;
 
 #[derive(Args)]
 pub struct Options {
-    /// JSONL, TREC or BibTeX files, plain or .gz; folders of them; or - for standard input
+    /// JSON, CSV, TSV, Parquet, TREC, BibTeX or text files, plain, .gz or .zst; folders of them; or - for standard input
     #[arg(required_unless_present = "text", conflicts_with = "text")]
     corpus: Vec<PathBuf>,
     /// Expand this one text instead of a corpus
@@ -25,7 +29,7 @@ pub struct Options {
     /// The title of --text
     #[arg(long, requires = "text", allow_hyphen_values = true)]
     title: Option<String>,
-    /// The JSONL file to write, through gzip if it ends in .gz [default: standard output]
+    /// The JSONL file to write, compressed if it ends in .gz or .zst [default: standard output]
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// What proposes the keyphrases
@@ -38,6 +42,44 @@ pub struct Options {
     input: InputOptions,
     #[command(flatten)]
     model: ModelOptions,
+}
+
+impl Options {
+    /// Beside the output, if that is a file.
+    fn journal(&self) -> Result<Option<Journal>> {
+        let is_file = |path: &&PathBuf| match path.exists() {
+            true => path.is_file() && !path.starts_with("/dev"),
+            false => resolve(path).parent().is_some_and(Path::is_dir),
+        };
+        let output = self
+            .output
+            .as_ref()
+            .filter(is_file)
+            .filter(|_| !self.gold_keywords);
+        (output.zip(resume::fingerprint(&self.model, self.generator)?))
+            .map(|(path, model)| {
+                Journal::open(&resolve(path).with_added_extension("resume"), &model)
+            })
+            .transpose()
+    }
+
+    /// Runs the model on all documents, even those that are expanded already.
+    fn expand(&self, documents: Documents, journal: Option<&Journal>) -> Result<Documents> {
+        if journal.is_none() {
+            let settings = ExpandOptions {
+                gold_keywords: self.gold_keywords,
+                ..ExpandOptions::default()
+            };
+            return self.model.expand(self.generator, documents, settings);
+        }
+        let documents = documents.map(|document| {
+            Ok(Document {
+                expanded: false,
+                ..document?
+            })
+        });
+        resume::expand(&self.model, self.generator, Box::new(documents), journal)
+    }
 }
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
@@ -58,20 +100,17 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
             })))
         }
     };
+    if let Some(path) = &options.output {
+        ensure_not_input(path, &inputs)?;
+    }
+    let journal = options.journal()?;
     // Lines of JSON are not one value.
     let as_array = common.json && options.output.is_none() && options.text.is_none();
     let is_for_reading =
         options.output.is_none() && (options.text.is_some() || io::stdout().is_terminal());
     let write = |output: &mut dyn Write| {
-        let settings = ExpandOptions {
-            gold_keywords: options.gold_keywords,
-            ..ExpandOptions::default()
-        };
         let (mut count, mut present, mut absent) = (0, 0, 0);
-        for document in options
-            .model
-            .expand(options.generator, documents, settings)?
-        {
+        for document in options.expand(documents, journal.as_ref())? {
             let mut document = document?;
             if is_for_reading {
                 document.vector.clear();
@@ -95,10 +134,11 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
         None => write_buffered(io::stdout().lock(), write)?,
     };
     let seconds = progress.finish();
+    let resumed = resume::finish(journal);
     let read = report.finish()?;
     if common.json && options.output.is_some() {
         let mut value = json!({
-            "documents": count, "present": present, "absent": absent,
+            "documents": count, "present": present, "absent": absent, "resumed": resumed,
             "seconds": seconds, "documents_per_second": count as f64 / seconds,
         });
         read.into_iter()

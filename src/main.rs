@@ -15,6 +15,7 @@ mod options;
 mod output;
 mod progress;
 mod reproduce;
+mod resume;
 mod score;
 mod search;
 mod setup;

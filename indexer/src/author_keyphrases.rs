@@ -51,29 +51,46 @@ pub(crate) fn set_author_keyphrases<'a>(
 impl Document {
     /// The document's own `keyphrases`: a list, or a string with commas or semicolons.
     pub fn keyphrases(&self) -> Result<Vec<String>> {
-        Ok(all(self)?.into_iter().map(String::from).collect())
+        let phrases = self.phrases_in(FIELD)?;
+        Ok(phrases.into_iter().map(String::from).collect())
+    }
+
+    /// One of the document's other fields, in any letter case. `a.b` is a nested field.
+    pub(crate) fn field(&self, name: &str) -> Option<&Value> {
+        find(&self.fields, name)
+    }
+
+    pub(crate) fn phrases_in(&self, name: &str) -> Result<Vec<&str>> {
+        let phrases = match self.field(name) {
+            None | Some(Value::Null) => Some(Vec::new()),
+            Some(Value::Array(phrases)) => phrases.iter().map(Value::as_str).collect(),
+            Some(Value::String(phrases)) => Some(
+                phrases
+                    .split_terminator([',', ';'])
+                    .map(str::trim)
+                    .collect(),
+            ),
+            Some(_) => None,
+        };
+        let mut phrases: Vec<&str> = phrases
+            .with_context(|| format!("document {}: `{name}` must be a list of strings", self.id))?;
+        phrases.retain(|phrase| !phrase.trim().is_empty());
+        Ok(phrases)
     }
 }
 
-fn all(document: &Document) -> Result<Vec<&str>> {
-    let mut fields = document.fields.iter();
-    let field = fields.find(|(name, _)| name.eq_ignore_ascii_case(FIELD));
-    let phrases = match field.map(|(_, value)| value) {
-        None | Some(Value::Null) => Some(Vec::new()),
-        Some(Value::Array(phrases)) => phrases.iter().map(Value::as_str).collect(),
-        Some(Value::String(phrases)) => Some(
-            phrases
-                .split_terminator([',', ';'])
-                .map(str::trim)
-                .collect(),
-        ),
-        Some(_) => None,
-    };
-    phrases.with_context(|| {
-        format!(
-            "document {}: `{FIELD}` must be a list of strings",
-            document.id
+fn find<'a>(fields: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
+    let in_any_case = || {
+        Some(
+            fields
+                .iter()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))?
+                .1,
         )
+    };
+    fields.get(name).or_else(in_any_case).or_else(|| {
+        let (outer, inner) = name.split_once('.')?;
+        find(find(fields, outer)?.as_object()?, inner)
     })
 }
 
@@ -86,7 +103,7 @@ pub(crate) fn select<'a>(
     if classes.is_empty() {
         return Ok(Vec::new());
     }
-    let mut phrases = all(document)?;
+    let mut phrases = document.phrases_in(FIELD)?;
     if !phrases.is_empty() && !classes.contains(&KeyphraseClass::All) {
         let parts = [
             analyzer.stems(&document.title),

@@ -4,23 +4,26 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::TermWeight;
 use anyhow::{Context, Result, ensure};
 use tantivy::DocSet;
-use tantivy::index::SegmentComponent;
+use tantivy::index::{IndexMeta, SegmentComponent, SegmentId};
 use tantivy::postings::Postings;
 use tantivy::schema::{Field, IndexRecordOption};
 use tantivy::store::StoreReader;
 use tantivy::{InvertedIndexReader, SegmentReader};
 
+use crate::analyzer::is_pair;
 use crate::schema::{Fields, ID, LENGTH, TITLE_LENGTH};
-use crate::{Document, IndexInfo};
+use crate::weigh::merged;
+use crate::{Document, IndexInfo, ScoredPhrase, TermWeight};
 
 /// A document's place in an open [`Index`], from 0. It differs from one build to the next.
 pub type DocNumber = u32;
 
 struct Segment {
+    id: SegmentId,
     first: DocNumber,
+    end: DocNumber,
     store: StoreReader,
     searched: [(Field, Arc<InvertedIndexReader>); 3],
 }
@@ -52,12 +55,24 @@ impl Index {
     }
 
     fn read(folder: &Path) -> Result<Self> {
-        let fields = Fields::new();
-        let tantivy = fields.open_index(folder)?;
-        let commit = tantivy.load_metas()?;
+        let ids =
+            |commit: &IndexMeta| -> Vec<_> { commit.segments.iter().map(|s| s.id()).collect() };
+        loop {
+            let tantivy = Fields::new().open_index(folder)?;
+            let commit = tantivy.load_metas()?;
+            let segments = ids(&commit);
+            let index = Self::read_commit(&tantivy, commit);
+            // A build that commits meanwhile removes the files that were being opened.
+            if index.is_ok() || ids(&tantivy.load_metas()?) == segments {
+                return index;
+            }
+        }
+    }
+
+    fn read_commit(tantivy: &tantivy::Index, commit: IndexMeta) -> Result<Self> {
         let mut index = Self {
-            info: IndexInfo::from_payload(commit.payload.as_deref())?,
-            fields,
+            info: IndexInfo::of_commit(&commit)?,
+            fields: Fields::new(),
             segments: Vec::new(),
             lengths: Vec::new(),
             ids: Ids::default(),
@@ -97,7 +112,9 @@ impl Index {
             ..
         } = self.fields;
         self.segments.push(Segment {
+            id: segment.id(),
             first: self.len(),
+            end: self.len() + reader.max_doc(),
             // No cache: hits are scattered, and threads would queue for it.
             store: reader.get_store_reader(0)?,
             searched: [searched(contents)?, searched(title)?, searched(weights)?],
@@ -115,8 +132,12 @@ impl Index {
         &self.info
     }
 
-    /// The number of documents, which is never 0.
-    #[allow(clippy::len_without_is_empty)]
+    /// Whether every document has been deleted.
+    pub fn is_empty(&self) -> bool {
+        self.lengths.is_empty()
+    }
+
+    /// The number of documents.
     pub fn len(&self) -> u32 {
         self.lengths.len() as u32
     }
@@ -127,13 +148,31 @@ impl Index {
         self.ids.get(document)
     }
 
+    /// The document with `id`.
+    pub fn find(&self, id: &str) -> Option<DocNumber> {
+        let order = &self.ids.order;
+        let place = order.binary_search_by_key(&id, |&document| self.id(document));
+        Some(order[place.ok()?])
+    }
+
     /// The place of a document's id among all ids in byte order, which breaks ties.
     pub(crate) fn id_rank(&self, document: DocNumber) -> u32 {
         self.ids.ranks[document as usize]
     }
 
-    /// A document as it was given to the build.
+    /// A document. Its absent phrases include those that the corpus proposed.
     pub fn document(&self, document: DocNumber) -> Result<Document> {
+        let (mut document, proposed) = self.stored(document)?;
+        document.absent = merged(document.absent, proposed);
+        Ok(document)
+    }
+
+    /// A document as it was given to the build.
+    pub(crate) fn source_document(&self, document: DocNumber) -> Result<Document> {
+        Ok(self.stored(document)?.0)
+    }
+
+    fn stored(&self, document: DocNumber) -> Result<(Document, Vec<ScoredPhrase>)> {
         let segment = self.segment_of(document);
         let stored = segment
             .store
@@ -142,11 +181,35 @@ impl Index {
         self.fields.restore(&stored)
     }
 
-    /// How many documents have `term` in their contents.
+    /// Each segment with the numbers of its documents.
+    pub(crate) fn segments(&self) -> impl ExactSizeIterator<Item = (SegmentId, Range<DocNumber>)> {
+        (self.segments.iter()).map(|segment| (segment.id, segment.first..segment.end))
+    }
+
+    /// The terms that a segment's documents match, sorted.
+    pub(crate) fn terms(&self, segment: usize) -> Result<Vec<String>> {
+        let mut terms = Vec::new();
+        for field in [self.fields.contents, self.fields.weights] {
+            let mut stream = self.segments[segment].searched(field).terms().stream()?;
+            while stream.advance() {
+                terms.push(str::from_utf8(stream.key())?.to_owned());
+            }
+        }
+        terms.sort();
+        terms.dedup();
+        Ok(terms)
+    }
+
+    /// How many documents have `term` in their own text.
     pub(crate) fn document_frequency(&self, term: &str) -> Result<u32> {
+        // No document gains a pair that its text lacks.
+        let field = match is_pair(term) {
+            true => self.fields.weights,
+            false => self.fields.contents,
+        };
         let mut frequency = 0;
         for segment in &self.segments {
-            let found = segment.searched(self.fields.contents).terms().get(term)?;
+            let found = segment.searched(field).terms().get(term)?;
             frequency += found.map_or(0, |term| term.doc_freq);
         }
         Ok(frequency)
@@ -177,10 +240,15 @@ impl Index {
             - 1]
     }
 
-    /// The documents that have `term` in `field`, in order, with its frequency there.
-    pub(crate) fn postings(&self, field: Field, term: &str) -> Result<Vec<(DocNumber, u32)>> {
+    /// The documents of `segments` that have `term` in `field`, in order, with its frequency.
+    pub(crate) fn postings(
+        &self,
+        field: Field,
+        term: &str,
+        segments: Range<usize>,
+    ) -> Result<Vec<(DocNumber, u32)>> {
         let mut postings = Vec::new();
-        for segment in &self.segments {
+        for segment in &self.segments[segments] {
             let reader = segment.searched(field);
             let Some(term) = reader.terms().get(term)? else {
                 continue;
@@ -208,6 +276,8 @@ struct Ids {
     spans: Vec<Range<usize>>,
     /// For each document, the place of its id in byte order.
     ranks: Vec<u32>,
+    /// The documents in that order.
+    order: Vec<DocNumber>,
 }
 
 impl Ids {
@@ -240,6 +310,7 @@ impl Ids {
         for (rank, &document) in (0..).zip(&order) {
             self.ranks[document as usize] = rank;
         }
+        self.order = order;
     }
 
     #[inline]

@@ -12,7 +12,9 @@ mod corpus;
 mod document;
 mod expand;
 mod index;
+mod journal;
 mod lines;
+mod revise;
 mod schema;
 mod search;
 mod settings;
@@ -20,13 +22,19 @@ mod weigh;
 
 pub use analyzer::{Analyzer, Stemmer};
 pub use author_keyphrases::KeyphraseClass;
-pub use build::{BuildOptions, BuildSummary, build, store_ranking};
+pub use build::{BuildOptions, BuildSummary, IndexFolder, build, store_ranking};
 pub use corpus::{Corpus, FieldNames, Format, InvalidRecord, ReadOptions, Shard};
 pub use document::Document;
 pub use expand::{ExpandOptions, expand};
 pub use index::{DocNumber, Index};
+pub use journal::Journal;
 pub use kpindex_models::phrase::ScoredPhrase;
 pub use lines::Lines;
-pub use search::{Feedback, Hit, NoFeedback, Query, Rm3, Searcher, TermShare};
+pub use revise::{Changes, Deletion, Update, delete};
+pub use search::{
+    Feedback, Hit, NoFeedback, Query, Rm3, Searcher, TantivyQuery, TermScore, TermShare,
+};
 pub use settings::{IndexInfo, Preset, Ranking};
+/// The version of Tantivy that [`TantivyQuery`] is for.
+pub use tantivy;
 pub use weigh::{BlockList, Origin, Source, TermWeight, Weighing};

@@ -8,7 +8,7 @@ use tantivy::schema::{
     FAST, Field, IndexRecordOption, STORED, Schema, TextFieldIndexing, TextOptions, Value,
 };
 
-use crate::Document;
+use crate::{Document, ScoredPhrase};
 
 /// The names of the fast fields. The lengths are exact, unlike Tantivy's field norms, so that the
 /// title can be weighted at search time.
@@ -31,6 +31,8 @@ pub struct Fields {
     text: Field,
     other_fields: Field,
     phrases: Field,
+    vector: Field,
+    filters: Field,
 }
 
 impl Fields {
@@ -50,6 +52,8 @@ impl Fields {
             text: schema.add_text_field("text", STORED),
             other_fields: schema.add_text_field("fields", STORED),
             phrases: schema.add_text_field("phrases", STORED),
+            vector: schema.add_bytes_field("vector", STORED),
+            filters: schema.add_json_field("filters", FAST),
             schema: schema.build(),
         }
     }
@@ -74,7 +78,8 @@ impl Fields {
         Ok(index)
     }
 
-    pub fn store(&self, document: &Document) -> Result<TantivyDocument> {
+    /// `proposed` are the absent phrases that the corpus gives the document.
+    pub fn store(&self, document: &Document, proposed: &[ScoredPhrase]) -> Result<TantivyDocument> {
         let mut stored = TantivyDocument::with_capacity(document.text.len() + 512);
         stored.add_text(self.id, &document.id);
         stored.add_text(self.title, &document.title);
@@ -85,19 +90,31 @@ impl Fields {
         if document.expanded || !document.absent.is_empty() {
             stored.add_text(
                 self.phrases,
-                serde_json::to_string(&(&document.present, &document.absent))?,
+                serde_json::to_string(&(&document.present, &document.absent, proposed))?,
             );
+        }
+        if !document.vector.is_empty() {
+            stored.add_bytes(self.vector, bytemuck::cast_slice(&document.vector));
         }
         Ok(stored)
     }
 
-    pub fn restore(&self, stored: &TantivyDocument) -> Result<Document> {
+    pub fn add_filters(&self, record: &mut TantivyDocument, document: &Document, names: &[String]) {
+        let value = |name: &String| Some((name.clone(), document.field(name)?.clone().into()));
+        if !names.is_empty() {
+            record.add_object(self.filters, names.iter().filter_map(value).collect());
+        }
+    }
+
+    /// The reverse of [`Self::store`].
+    pub fn restore(&self, stored: &TantivyDocument) -> Result<(Document, Vec<ScoredPhrase>)> {
         let get = |field| stored.get_first(field).and_then(|value| value.as_str());
         let text_of = |field| get(field).unwrap_or_default().to_owned();
         let phrases = get(self.phrases).map(serde_json::from_str).transpose()?;
         let expanded = phrases.is_some();
-        let (present, absent) = phrases.unwrap_or_default();
-        Ok(Document {
+        let (present, absent, proposed) = phrases.unwrap_or_default();
+        let vector = (stored.get_first(self.vector)).and_then(|value| value.as_bytes());
+        let document = Document {
             id: text_of(self.id),
             title: text_of(self.title),
             text: text_of(self.text),
@@ -108,7 +125,8 @@ impl Fields {
             present,
             absent,
             expanded,
-            vector: Vec::new(),
-        })
+            vector: bytemuck::cast_slice(vector.unwrap_or_default()).to_vec(),
+        };
+        Ok((document, proposed))
     }
 }

@@ -20,6 +20,6 @@ pub mod ranker;
 pub mod runtime;
 pub mod tokenizer;
 pub mod weights;
-pub mod whole_file;
 pub mod whitening;
+pub mod whole_file;
 pub mod words;

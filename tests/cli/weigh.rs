@@ -7,8 +7,7 @@ use crate::support::{Scratch, assert_has, build_command};
 
 /// Ten subjects of twelve documents, whose vectors point the same way. All but the first of a
 /// subject have its `nameN`, and only the second and third have its `secretN`.
-fn corpus() -> Scratch {
-    let scratch = Scratch::new();
+pub fn subject_documents() -> Vec<Value> {
     let documents = (0..120).map(|number: usize| {
         let (subject, member) = (number / 12, number % 12);
         let mut vector = [0u8; 16];
@@ -21,7 +20,13 @@ fn corpus() -> Scratch {
             "kpindex_vector": BASE64_STANDARD.encode(vector),
         })
     });
-    scratch.write_json_lines("expanded", documents);
+    documents.collect()
+}
+
+/// With those in the file `expanded`.
+pub fn corpus() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write_json_lines("expanded", subject_documents());
     scratch
 }
 
@@ -69,14 +74,14 @@ fn a_documents_central_terms_are_raised_above_its_incidental_ones() {
             .as_f64()
             .unwrap()
     };
-    assert!(share("shared3") > 0.0 && share("aside5") < 0.0, "{hit}");
+    assert!(share("shared3") > share("aside5") + 0.1, "{hit}");
 }
 
 #[test]
 fn no_expansion_gives_the_plain_index_and_threads_change_nothing() {
     let scratch = corpus();
     let query = "name3 shared4 aside2 --hits 200";
-    scratch.build("expanded --without phrases,neighbours,predictor,emphasis");
+    scratch.build("expanded --without phrases,pairs,neighbours,predictor,emphasis");
     let plain = scratch.hits(query);
     scratch.build("expanded --threads 1");
     let expanded = scratch.hits(query);
@@ -129,4 +134,55 @@ fn blocked_phrases_are_never_added_under_either_preset() {
                 .contains(&"4-0".to_owned())
         );
     }
+}
+
+#[test]
+fn a_keyphrase_of_the_corpus_is_matched_as_a_phrase() {
+    let (scratch, mut documents) = (Scratch::new(), subject_documents());
+    documents[1]["text"] = json!("blind venetian");
+    documents[2]["text"] = json!("Venetian blinds");
+    documents[60]["text"] = json!("a venetian blind, and so many more words");
+    documents[60]["present"] = json!([{"phrase": "venetian blind", "score": 0.5}]);
+    scratch.write_json_lines("expanded", documents);
+    let pair = |options: &str| {
+        scratch.build(&format!("expanded {options}"));
+        let hits = scratch.hits("venetian blind --explain --hits 200");
+        let has_pair = |hit: &&Value| {
+            let mut terms = hit["terms"].as_array().unwrap().iter();
+            terms.any(|term| term["term"] == "venetian blind" && term["in_text"] == 1)
+        };
+        json!(
+            hits.iter()
+                .filter(has_pair)
+                .map(|hit| &hit["id"])
+                .collect::<Vec<_>>()
+        )
+    };
+    assert_eq!(pair(""), json!(["0-2", "5-0"]));
+    assert_eq!(pair("--without pairs"), json!([]));
+}
+
+#[test]
+fn labels_are_indexed_and_pass_to_neighbours_once_three_documents_have_them() {
+    let (scratch, mut documents) = (Scratch::new(), subject_documents());
+    for document in &mut documents[37..40] {
+        document["Tags"] = json!("sea shanties; ");
+    }
+    documents[37]["Tags"] = json!(["Sea shanty", "private remark"]);
+    scratch.write_json_lines("expanded", documents);
+    scratch.build("expanded");
+    assert!(scratch.found("shanty").is_empty());
+    scratch.build("expanded --keyphrase-field tags");
+    let hits = scratch.hits("shanty --hits 200");
+    assert!(
+        hits.iter()
+            .all(|hit| hit["id"].as_str().unwrap().starts_with("3-"))
+    );
+    let learner = hits.iter().find(|hit| hit["id"] == "3-4").unwrap();
+    assert_eq!(learner["generated"], json!(["Sea shanty"]));
+    assert_eq!(scratch.found("private remark"), ["3-1"]);
+    scratch.fails(
+        &build_command("expanded --keyphrase-field topics"),
+        "no document has keyphrases in `topics`",
+    );
 }

@@ -137,6 +137,15 @@ impl Analyzer {
     }
 }
 
+/// The term for two adjacent terms. No other has a space.
+pub(crate) fn pair(terms: &[String]) -> String {
+    terms.join(" ")
+}
+
+pub(crate) fn is_pair(term: &str) -> bool {
+    term.contains(' ')
+}
+
 #[rustfmt::skip]
 fn is_stop_word(word: &str) -> bool {
     matches!(

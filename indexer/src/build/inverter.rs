@@ -1,5 +1,7 @@
 //! Collects one field's term frequencies by document, and writes them out by term.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use tantivy::directory::FileSlice;
 use tantivy::fieldnorm::{FieldNormReader, FieldNormsSerializer};
@@ -70,7 +72,7 @@ impl Inverter {
     pub fn write(
         self,
         field: Field,
-        sorted_terms: &[(String, TermNumber)],
+        sorted_terms: &[(Arc<str>, TermNumber)],
         index: &mut InvertedIndexSerializer,
         norms: &mut FieldNormsSerializer,
     ) -> Result<()> {

@@ -12,13 +12,13 @@ use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use crossbeam_channel::{Receiver, Sender};
-use folder::LockedFolder;
+pub use folder::IndexFolder;
 use rustc_hash::FxHashSet;
 use segment::SegmentBuilder;
 pub(crate) use segment::body_texts;
 use serde::Serialize;
 use tantivy::index::SegmentMeta;
-pub(crate) use vocabulary::Vocabulary;
+pub(crate) use vocabulary::{TermNumber, Vocabulary};
 
 use crate::schema::Fields;
 use crate::settings::FORMAT_VERSION;
@@ -38,9 +38,15 @@ pub struct BuildOptions {
     pub stemmer: Stemmer,
     /// The name of the generator that expands the documents, for the record.
     pub generator: String,
+    /// The fingerprint of that generator's model and settings, by which an update knows them.
+    pub model: Option<String>,
+    /// The documents' other fields that Tantivy queries can filter by.
+    pub filter_fields: Vec<String>,
+    /// The ranking that searches start from, if not the preset's.
+    pub ranking: Option<Ranking>,
     /// The classes of each document's own `keyphrases` to append to its text.
     pub author_keyphrases: Vec<KeyphraseClass>,
-    /// Limits on what expansion adds.
+    /// What expansion adds.
     pub weighing: Weighing,
     /// How many threads may index.
     pub threads: NonZeroUsize,
@@ -49,6 +55,21 @@ pub struct BuildOptions {
 }
 
 impl BuildOptions {
+    /// The options that built an index.
+    pub fn of(info: &IndexInfo) -> Self {
+        Self {
+            preset: info.preset,
+            stemmer: info.analyzer.stemmer,
+            generator: info.generator.clone(),
+            model: info.model.clone(),
+            filter_fields: info.filter_fields.clone(),
+            ranking: Some(info.ranking),
+            author_keyphrases: info.author_keyphrases.clone(),
+            weighing: info.weighing.clone(),
+            ..Self::default()
+        }
+    }
+
     fn analyzer(&self) -> Analyzer {
         self.preset.analyzer(self.stemmer)
     }
@@ -60,9 +81,12 @@ impl Default for BuildOptions {
             preset: Preset::default(),
             stemmer: Stemmer::default(),
             generator: "none".to_owned(),
+            model: None,
+            filter_fields: Vec::new(),
+            ranking: None,
             author_keyphrases: Vec::new(),
             weighing: Weighing::default(),
-            threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            threads: NonZeroUsize::new(rayon::current_num_threads()).unwrap_or(NonZeroUsize::MIN),
             memory: 256 << 20,
         }
     }
@@ -79,6 +103,8 @@ pub struct BuildSummary {
     pub expanded: u64,
     /// Generated absent phrases added.
     pub phrases: u64,
+    /// Documents that have keyphrases in the field that was named for them.
+    pub labelled: u64,
     /// Documents left out because an earlier one had their id.
     pub repeated: u64,
     /// The first such id.
@@ -94,68 +120,106 @@ pub fn build(
     documents: impl IntoIterator<Item = Result<Document>>,
     options: &BuildOptions,
 ) -> Result<BuildSummary> {
-    let fields = Fields::new();
-    let folder = LockedFolder::open_or_create(path, &fields)?;
-    let mut info = IndexInfo {
-        format_version: FORMAT_VERSION,
-        preset: options.preset,
-        analyzer: options.analyzer(),
-        generator: options.generator.clone(),
-        author_keyphrases: options.author_keyphrases.clone(),
-        empty_documents: 0,
-        expanded_documents: 0,
-        phrases: 0,
-        ranking: options.preset.ranking(),
-    };
-    let threads = options.threads.get().min(MAX_THREADS);
-    let written = thread::scope(|scope| {
-        let (sender, receiver) = crossbeam_channel::bounded(4 * threads);
-        let workers: Vec<_> = std::iter::repeat_n(receiver, threads)
-            .map(|batches| {
-                scope.spawn(|| {
-                    let start_segment =
-                        || SegmentBuilder::new(folder.index(), &fields, &info, &options.weighing);
-                    write_segments(batches, start_segment, options.memory / threads)
+    IndexFolder::open_or_create(path)?.build(documents, options)
+}
+
+impl IndexFolder {
+    /// As [`build`], in a folder that is locked already.
+    pub fn build(
+        &mut self,
+        documents: impl IntoIterator<Item = Result<Document>>,
+        options: &BuildOptions,
+    ) -> Result<BuildSummary> {
+        let mut documents = documents.into_iter().peekable();
+        ensure!(documents.peek().is_some(), "the corpus holds no documents");
+        let path = self.path.clone();
+        self.commit_written(options, |sender, worker_failed| {
+            let summary = send_batches(documents, options, &path, sender, worker_failed)?;
+            if let Some(name) = &options.weighing.keyphrase_field {
+                ensure!(
+                    summary.labelled > 0,
+                    "no document has keyphrases in `{name}`"
+                );
+            }
+            Ok(summary)
+        })
+    }
+
+    /// As [`Self::build`], but any documents will do, even none.
+    pub(crate) fn write(
+        &mut self,
+        documents: impl Iterator<Item = Result<Document>>,
+        options: &BuildOptions,
+    ) -> Result<BuildSummary> {
+        let path = self.path.clone();
+        self.commit_written(options, |sender, worker_failed| {
+            send_batches(documents, options, &path, sender, worker_failed)
+        })
+    }
+
+    /// Indexes what `send` sends, and commits that unless either fails.
+    fn commit_written(
+        &mut self,
+        options: &BuildOptions,
+        send: impl FnOnce(Sender<Vec<Weighed>>, &dyn Fn() -> bool) -> Result<BuildSummary>,
+    ) -> Result<BuildSummary> {
+        let (fields, index) = (Fields::new(), self.tantivy());
+        let mut info = IndexInfo {
+            format_version: FORMAT_VERSION,
+            preset: options.preset,
+            analyzer: options.analyzer(),
+            generator: options.generator.clone(),
+            model: options.model.clone(),
+            author_keyphrases: options.author_keyphrases.clone(),
+            filter_fields: options.filter_fields.clone(),
+            weighing: options.weighing.clone(),
+            empty_documents: 0,
+            expanded_documents: 0,
+            phrases: 0,
+            ranking: options.ranking.unwrap_or(options.preset.ranking()),
+        };
+        let threads = options.threads.get().min(MAX_THREADS);
+        let written = thread::scope(|scope| {
+            let (sender, receiver) = crossbeam_channel::bounded(4 * threads);
+            let start_segment = || SegmentBuilder::new(index, &fields, &info);
+            let workers: Vec<_> = std::iter::repeat_n(receiver, threads)
+                .map(|batches| {
+                    scope.spawn(move || {
+                        write_segments(batches, start_segment, options.memory / threads)
+                    })
                 })
-            })
-            .collect();
-        let summary = send_batches(documents, options, path, sender, || {
-            workers.iter().any(|worker| worker.is_finished())
+                .collect();
+            let summary = send(sender, &|| {
+                workers.iter().any(|worker| worker.is_finished())
+            });
+            let mut segments = Vec::new();
+            for worker in workers {
+                let written = worker
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                segments.extend(written.context("cannot write the index")?);
+            }
+            anyhow::Ok((summary?, segments))
         });
-        let mut segments = Vec::new();
-        for worker in workers {
-            let written = worker
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            segments.extend(written.context("cannot write the index")?);
-        }
-        Ok((summary?, segments))
-    });
-    match written {
-        Ok((summary, segments)) => {
+        let committed = written.and_then(|(summary, segments)| {
             info.empty_documents = summary.empty;
             info.expanded_documents = summary.expanded;
             info.phrases = summary.phrases;
-            folder.replace(segments, &info)?;
+            self.replace(segments, &info)?;
             Ok(summary)
-        }
-        Err(error) => {
-            folder.abandon();
-            Err(error)
-        }
+        });
+        self.remove_unused_segments();
+        committed
     }
 }
 
 /// Makes `ranking` the one that searches of the index in `folder` start from.
 pub fn store_ranking(folder: &Path, ranking: Ranking) -> Result<()> {
     ranking.check()?;
-    let fields = Fields::new();
-    fields
-        .open_index(folder)
-        .with_context(|| format!("cannot open the index {}", folder.display()))?;
-    let folder = LockedFolder::open_or_create(folder, &fields)?;
-    let info = IndexInfo::from_payload(folder.index().load_metas()?.payload.as_deref())?;
-    folder.commit(&IndexInfo { ranking, ..info })
+    let mut folder = IndexFolder::open(folder)?;
+    let commit = folder.tantivy().load_metas()?;
+    let info = IndexInfo::of_commit(&commit)?;
+    folder.commit(&IndexInfo { ranking, ..info }.to_payload(&commit.segments)?)
 }
 
 /// Stops early when a worker has failed; that worker's error is the one to report.
@@ -168,7 +232,9 @@ fn send_batches(
 ) -> Result<BuildSummary> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
     let mut send = |weighed: Weighed| {
-        let Weighed { document, weights } = &weighed;
+        let Weighed {
+            document, weights, ..
+        } = &weighed;
         bytes += size_of::<Weighed>()
             + document.title.len()
             + document.text.len()
@@ -198,7 +264,6 @@ fn send_batches(
             drop(documents);
         }
     }
-    ensure!(summary.documents > 0, "the corpus holds no documents");
     let _ = sender.send(batch);
     Ok(summary)
 }
@@ -220,22 +285,22 @@ fn admit(
         ) {
             summary.repeated += 1;
             summary.first_repeated.get_or_insert(document.id);
-            return None;
+            return Ok(None);
         }
-        options
-            .weighing
-            .blocked
-            .remove_phrases(&mut document, &options.analyzer());
+        let mut absent = std::mem::take(&mut document.absent);
+        (options.weighing.blocked).remove_phrases(&mut absent, &document, &options.analyzer());
+        document.absent = absent;
+        summary.labelled += u64::from(!options.weighing.labels(&document)?.is_empty());
         summary.documents += 1;
         summary.empty +=
             u64::from(document.title.trim().is_empty() && document.text.trim().is_empty());
         summary.expanded += u64::from(document.expanded);
         summary.phrases += document.absent.len() as u64;
-        Some(document)
+        Ok(Some(document))
     };
     documents
         .into_iter()
-        .filter_map(move |document| document.map(&mut admit).transpose())
+        .filter_map(move |document| document.and_then(&mut admit).transpose())
 }
 
 fn write_segments<'a>(

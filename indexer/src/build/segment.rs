@@ -15,7 +15,7 @@ use tantivy::{Index, Segment};
 use super::inverter::Inverter;
 use super::vocabulary::{TermNumber, Vocabulary};
 use crate::schema::Fields;
-use crate::weigh::{Weighed, Weighing};
+use crate::weigh::Weighed;
 use crate::{Document, IndexInfo, Preset, author_keyphrases};
 
 /// Rough costs in memory, at their peak while the segment is written.
@@ -27,7 +27,6 @@ pub struct SegmentBuilder<'a> {
     segment: Segment,
     fields: &'a Fields,
     info: &'a IndexInfo,
-    weighing: &'a Weighing,
     documents: u32,
     vocabulary: Vocabulary,
     terms: Vec<TermNumber>,
@@ -39,12 +38,7 @@ pub struct SegmentBuilder<'a> {
 }
 
 impl<'a> SegmentBuilder<'a> {
-    pub fn new(
-        index: &Index,
-        fields: &'a Fields,
-        info: &'a IndexInfo,
-        weighing: &'a Weighing,
-    ) -> Result<Self> {
+    pub fn new(index: &Index, fields: &'a Fields, info: &'a IndexInfo) -> Result<Self> {
         let segment = index.new_segment();
         let settings = index.settings();
         let compress_on_own_thread = false;
@@ -58,7 +52,6 @@ impl<'a> SegmentBuilder<'a> {
             segment,
             fields,
             info,
-            weighing,
             documents: 0,
             vocabulary: Vocabulary::new(info.analyzer),
             terms: Vec::new(),
@@ -83,10 +76,11 @@ impl<'a> SegmentBuilder<'a> {
             self.contents.count(&self.terms);
         }
         if self.info.preset == Preset::Default {
-            self.add_weights(weighed);
+            self.add_weights(weighed)?;
         }
         self.weights.end_document();
-        let mut record = self.fields.store(document)?;
+        let mut record = self.fields.store(document, &weighed.proposed)?;
+        (self.fields).add_filters(&mut record, document, &self.info.filter_fields);
         record.add_u64(self.fields.length, self.contents.end_document().into());
         record.add_u64(self.fields.title_length, self.title.end_document().into());
         self.columns.add_document(&record)?;
@@ -95,15 +89,12 @@ impl<'a> SegmentBuilder<'a> {
         Ok(())
     }
 
-    fn add_weights(&mut self, weighed: &Weighed) {
-        let has = |term: &str| {
-            self.vocabulary
-                .find(term)
-                .is_some_and(|term| self.contents.has(term))
-        };
-        for (term, weight) in weighed.all_weights(self.weighing, &self.info.analyzer, has) {
-            *self.weights.frequency(self.vocabulary.number(&term)) = weight.to_frequency();
+    fn add_weights(&mut self, weighed: &Weighed) -> Result<()> {
+        let has = |term| self.contents.has(term);
+        for (term, weight) in weighed.all_weights(&self.info.weighing, &mut self.vocabulary, has)? {
+            *self.weights.frequency(term) = weight.to_frequency();
         }
+        Ok(())
     }
 
     pub fn memory(&self) -> usize {

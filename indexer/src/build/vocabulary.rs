@@ -1,6 +1,7 @@
 //! Numbers the terms of a segment, analysing each spelling only once.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -20,7 +21,8 @@ const TOO_LONG: PackedWord = (0, 0);
 #[derive(Default)]
 pub struct Vocabulary {
     analyzer: Analyzer,
-    numbers: FxHashMap<String, TermNumber>,
+    numbers: FxHashMap<Arc<str>, TermNumber>,
+    terms: Vec<Arc<str>>,
     short_words: FxHashMap<PackedWord, TermNumber>,
     words: Vec<Range<usize>>,
 }
@@ -73,9 +75,16 @@ impl Vocabulary {
 
     /// The number of an analysed term.
     pub fn number(&mut self, term: &str) -> TermNumber {
-        let next = self.numbers.len() as TermNumber;
-        self.find(term)
-            .unwrap_or_else(|| *self.numbers.entry(term.to_owned()).or_insert(next))
+        self.find(term).unwrap_or_else(|| {
+            let (term, number) = (Arc::<str>::from(term), self.terms.len() as TermNumber);
+            self.terms.push(term.clone());
+            self.numbers.insert(term, number);
+            number
+        })
+    }
+
+    pub fn term(&self, number: TermNumber) -> &str {
+        &self.terms[number as usize]
     }
 
     pub fn len(&self) -> usize {
@@ -83,7 +92,7 @@ impl Vocabulary {
     }
 
     /// The terms in the order of a term dictionary.
-    pub fn into_sorted(self) -> Vec<(String, TermNumber)> {
+    pub fn into_sorted(self) -> Vec<(Arc<str>, TermNumber)> {
         let mut terms: Vec<_> = self.numbers.into_iter().collect();
         terms.sort_unstable();
         terms

@@ -1,8 +1,11 @@
 //! Lucene's BM25, in its precision and order of operations, so that scores agree to the last bit.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use tantivy::fieldnorm::FieldNormReader;
 
+use crate::analyzer::is_pair;
 use crate::{DocNumber, Index, Ranking, TermWeight};
 
 /// However far expansion lowers a term, a document that has it still matches.
@@ -61,8 +64,20 @@ impl<'a> Bm25<'a> {
         }
     }
 
-    /// A term's idf, and the documents that match it, in order.
-    pub fn matches(&self, term: &str) -> Result<(f32, Vec<(DocNumber, Strength)>)> {
+    pub fn idf(&self, term: &str) -> Result<f32> {
+        let matching = self.index.document_frequency(term)?;
+        Ok(idf(
+            self.documents_with_terms.max(1) as usize,
+            matching as usize,
+        ))
+    }
+
+    /// The documents of `segments` that match a term, in order.
+    pub fn matches(
+        &self,
+        term: &str,
+        segments: Range<usize>,
+    ) -> Result<Vec<(DocNumber, Strength)>> {
         let Ranking {
             title_weight,
             expansion_weight,
@@ -70,13 +85,14 @@ impl<'a> Bm25<'a> {
         } = self.ranking;
         let fields = &self.index.fields;
         let postings_if = |wanted: bool, field| match wanted {
-            true => self.index.postings(field, term),
+            true => self.index.postings(field, term, segments.clone()),
             false => Ok(Vec::new()),
         };
-        let in_contents = self.index.postings(fields.contents, term)?;
-        let mut in_title = postings_if(title_weight != 1.0, fields.title)?
-            .into_iter()
-            .peekable();
+        let in_contents = postings_if(!is_pair(term), fields.contents)?;
+        let mut in_title =
+            postings_if(title_weight != 1.0 && !in_contents.is_empty(), fields.title)?
+                .into_iter()
+                .peekable();
         let mut matches: Vec<_> = in_contents
             .iter()
             .map(|&(document, count)| {
@@ -94,10 +110,7 @@ impl<'a> Bm25<'a> {
         if !weights.is_empty() {
             matches = add_weights(matches, &weights, expansion_weight);
         }
-        Ok((
-            idf(self.documents_with_terms as usize, in_contents.len()),
-            matches,
-        ))
+        Ok(matches)
     }
 }
 

@@ -4,12 +4,13 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Query, Searcher};
+use crate::analyzer::pair;
 use crate::{DocNumber, TermWeight, author_keyphrases};
 
 /// One term's part in a document's score.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TermShare {
-    /// The term, as stemmed.
+    /// The term, as stemmed, or two that are matched as a phrase.
     pub term: String,
     /// What it adds to the score.
     pub score: f32,
@@ -35,9 +36,12 @@ impl Searcher<'_> {
         let info = self.index().info();
         let analyzer = &info.analyzer;
         let stored = self.index().document(document)?;
-        let keyphrases =
-            author_keyphrases::select(&stored, &info.author_keyphrases, analyzer)?.join("\n");
-        let parts = [&stored.title, &stored.text, &keyphrases].map(|text| analyzer.terms(text));
+        let mut keyphrases = author_keyphrases::select(&stored, &info.author_keyphrases, analyzer)?;
+        keyphrases.extend(info.weighing.labels(&stored)?);
+        let parts = [&stored.title, &stored.text, &keyphrases.join("\n")].map(|text| {
+            let terms = analyzer.terms(text);
+            [terms.windows(2).map(pair).collect(), terms].concat()
+        });
         let mut shares = Vec::new();
         for (list, (term, boost)) in self.term_lists(query)?.iter().zip(&query.terms) {
             let Some(strength) = list.strength(document) else {

@@ -3,7 +3,9 @@
 mod bm25;
 mod estimates;
 mod explain;
+mod forward;
 mod rm3;
+mod tantivy_query;
 mod term_list;
 #[cfg(test)]
 mod tests;
@@ -15,16 +17,19 @@ use anyhow::Result;
 use bm25::Bm25;
 pub(crate) use bm25::idf;
 pub use explain::TermShare;
+pub use forward::TermScore;
 pub use rm3::{Feedback, NoFeedback, Rm3};
 use rustc_hash::FxHashMap;
+pub use tantivy_query::TantivyQuery;
 use term_list::TermList;
 
+use crate::analyzer::pair;
 use crate::{DocNumber, Index, Ranking};
 
 /// When the decoded terms of a searcher outgrow this, it forgets them all and starts again.
 const CACHE_BYTES: usize = 1 << 30;
 
-/// A bag of analysed terms, any of which may match.
+/// A bag of analysed terms and pairs of them, any of which may match.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {
     /// Distinct and sorted, each with a boost above 0.
@@ -95,12 +100,20 @@ impl<'a> Searcher<'a> {
 
     /// Analyses any text into a query. No character has a special meaning.
     pub fn query(&self, text: &str) -> Query {
-        let terms = self.index().info().analyzer.terms(text);
+        let info = self.index().info();
+        let mut terms = info.analyzer.terms(text);
+        if info.has_weighted_terms() && self.bm25.ranking.expansion_weight > 0.0 {
+            terms.extend(terms.windows(2).map(pair).collect::<Vec<_>>());
+        }
         Query::from_terms(terms.into_iter().map(|term| (term, 1.0)))
     }
 
     /// The best `hits` documents; equal scores are ordered by id.
     pub fn search(&self, query: &Query, hits: usize) -> Result<Vec<Hit>> {
+        self.with_clauses(query, |clauses| top::top_hits(self.index(), clauses, hits))
+    }
+
+    fn with_clauses<T>(&self, query: &Query, rank: impl FnOnce(&[top::Clause]) -> T) -> Result<T> {
         let lists = self.term_lists(query)?;
         let clauses: Vec<top::Clause> = lists
             .iter()
@@ -108,7 +121,7 @@ impl<'a> Searcher<'a> {
             .filter(|(list, _)| !list.is_empty())
             .map(|(list, (_, boost))| (&**list, boost * list.idf))
             .collect();
-        Ok(top::top_hits(self.index(), &clauses, hits))
+        Ok(rank(&clauses))
     }
 
     fn term_lists(&self, query: &Query) -> Result<Vec<Arc<TermList>>> {
@@ -127,7 +140,8 @@ impl<'a> Searcher<'a> {
     }
 
     fn decode(&self, term: &str) -> Result<Arc<TermList>> {
-        let (idf, matches) = self.bm25.matches(term)?;
+        let matches = self.bm25.matches(term, 0..self.index().segments().len())?;
+        let idf = self.bm25.idf(term)?;
         let list = Arc::new(TermList::new(idf, &matches, self.index().len() as usize));
         let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
         if cache.bytes > CACHE_BYTES {

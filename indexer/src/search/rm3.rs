@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{Query, Searcher};
 use crate::DocNumber;
+use crate::analyzer::is_pair;
 use crate::build::body_texts;
 
 /// A term in a larger share of the documents is too common to be added.
@@ -151,9 +152,13 @@ fn heaviest_first(terms: impl IntoIterator<Item = (String, f32)>) -> Vec<(String
     terms
 }
 
-/// Scales the weights so that they add up to `share`.
+/// Scales the weights so that they add up to `share`. Pairs ride along, as most match nothing.
 fn normalised(terms: Vec<(String, f32)>, share: f32) -> impl Iterator<Item = (String, f32)> {
-    let total: f64 = terms.iter().map(|&(_, weight)| f64::from(weight)).sum();
+    let total: f64 = terms
+        .iter()
+        .filter(|(term, _)| !is_pair(term))
+        .map(|&(_, weight)| f64::from(weight))
+        .sum();
     terms
         .into_iter()
         .map(move |(term, weight)| (term, share * (f64::from(weight) / total) as f32))

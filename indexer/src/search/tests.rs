@@ -1,17 +1,20 @@
 //! Holds the fast search to a plain one that scores every document from its words.
 
 use std::collections::HashMap;
+use std::ops::Bound;
 
 use rand::prelude::*;
 use tantivy::Term;
-use tantivy::collector::Count;
+use tantivy::collector::{Count, TopDocs};
 use tantivy::fieldnorm::FieldNormReader;
-use tantivy::query::TermQuery;
+use tantivy::query::{BooleanQuery, ConstScoreQuery, RangeQuery, TermQuery};
 use tantivy::schema::IndexRecordOption;
 
 use super::estimates::WINDOW;
-use crate::weigh::{ABSENT_PHRASE_WEIGHT, PRESENT_PHRASE_WEIGHT};
-use crate::{BuildOptions, Document, Index, Preset, Query, Ranking, ScoredPhrase, Searcher, build};
+use crate::weigh::PHRASE_WEIGHTS;
+use crate::{
+    BuildOptions, Document, Index, Preset, Query, Ranking, ScoredPhrase, Searcher, TermScore, build,
+};
 
 const VOCABULARY: f64 = 4000.0;
 
@@ -89,9 +92,9 @@ impl<'a> Exhaustive<'a> {
             {
                 for word in phrase.phrase.split_whitespace() {
                     let factor = if frequencies.contains_key(word) {
-                        PRESENT_PHRASE_WEIGHT
+                        PHRASE_WEIGHTS[1]
                     } else {
-                        ABSENT_PHRASE_WEIGHT
+                        PHRASE_WEIGHTS[0]
                     };
                     let levels = (factor * phrase.score * 64.0).round();
                     if levels == 0.0 && frequencies.contains_key(word) {
@@ -242,5 +245,87 @@ fn tantivy_itself_can_search_the_segments_that_we_write() {
             .search(&query, &Count)
             .unwrap(),
         expected
+    );
+}
+
+/// An index of several segments, with vectors and a field to filter by.
+fn expanded_index(folder: &std::path::Path) -> Index {
+    let mut random = StdRng::seed_from_u64(6);
+    let mut documents = corpus(&mut random, 1500);
+    for (number, document) in documents.iter_mut().enumerate() {
+        document.fields.insert("year".into(), (number % 10).into());
+        document.vector = (0..8).map(|_| random.random()).collect();
+        document.present = document.absent.split_off(1);
+        document.expanded = true;
+    }
+    let options = BuildOptions {
+        memory: 1 << 20,
+        filter_fields: vec!["year".into()],
+        ..BuildOptions::default()
+    };
+    build(folder, documents.into_iter().map(Ok), &options).unwrap();
+    Index::open(folder).unwrap()
+}
+
+#[test]
+fn a_tantivy_query_under_a_filter_scores_as_our_search_does() {
+    let folder = tempfile::tempdir().unwrap();
+    let index = expanded_index(folder.path());
+    let searcher = Searcher::new(&index, index.info().ranking).unwrap();
+    let query = searcher.query("w1 w2 w30 w400");
+    let mut expected = searcher.search(&query, 1500).unwrap();
+    expected.retain(|hit| index.document(hit.document).unwrap().fields["year"] == 7);
+    let expected: Vec<f32> = expected.iter().map(|hit| hit.score).collect();
+
+    let open = || {
+        tantivy::Index::open_in_dir(folder.path())
+            .unwrap()
+            .reader()
+            .unwrap()
+            .searcher()
+    };
+    let mut year =
+        Term::from_field_json_path(open().schema().get_field("filters").unwrap(), "year", false);
+    year.append_type_and_fast_value(7_i64);
+    let filter = RangeQuery::new(Bound::Included(year.clone()), Bound::Included(year));
+    let both = BooleanQuery::intersection(vec![
+        Box::new(searcher.tantivy_query(&query).unwrap()),
+        Box::new(ConstScoreQuery::new(Box::new(filter), 0.0)),
+    ]);
+    let found = open()
+        .search(&both, &TopDocs::with_limit(1500).order_by_score())
+        .unwrap();
+    assert!(index.segments().len() > 1 && expected.len() > 20);
+    assert_eq!(
+        found.iter().map(|&(score, _)| score).collect::<Vec<_>>(),
+        expected
+    );
+    expanded_index(folder.path());
+    assert!(open().search(&both, &Count).is_err());
+}
+
+#[test]
+fn a_documents_term_scores_add_up_to_its_score() {
+    let folder = tempfile::tempdir().unwrap();
+    let index = expanded_index(folder.path());
+    let searcher = Searcher::new(&index, index.info().ranking).unwrap();
+    let query = searcher.query("w2 w1 w3 w30 w400");
+    let mut sums = Vec::new();
+    let add = |_, scores: &[TermScore]| {
+        let is_asked = |score: &&TermScore| query.terms.iter().any(|(term, _)| term == score.term);
+        let scores = scores.iter().filter(is_asked);
+        sums.push(
+            scores
+                .map(|score| score.text + score.expansion)
+                .sum::<f32>(),
+        );
+        Ok(())
+    };
+    index.expansion_scores(add).unwrap();
+    let hits = searcher.search(&query, 1500).unwrap();
+    assert_eq!(hits.len(), sums.iter().filter(|&&sum| sum > 0.0).count());
+    assert!(
+        hits.iter()
+            .all(|hit| (hit.score - sums[hit.document as usize]).abs() < 1e-4)
     );
 }

@@ -34,6 +34,13 @@ pub fn top_hits(index: &Index, clauses: &[Clause], k: usize) -> Vec<Hit> {
     rank(index, clauses, k)
 }
 
+/// Every match, in order, and each one's score.
+pub fn all_scores(index: &Index, clauses: &[Clause]) -> (Vec<DocNumber>, Vec<f64>) {
+    let documents = all_matches(clauses, index.len() as usize);
+    let scores = exact_scores(clauses, &documents);
+    (documents, scores)
+}
+
 /// Inlined with all that it calls, so that each caller compiles it for its own instructions.
 #[inline(always)]
 fn rank(index: &Index, clauses: &[Clause], k: usize) -> Vec<Hit> {

@@ -1,16 +1,18 @@
 //! Phrases that expansion must never add.
 
+use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::TermWeight;
-use crate::{Analyzer, Document, Lines};
+use crate::build::{TermNumber, Vocabulary};
+use crate::{Analyzer, Document, Lines, ScoredPhrase};
 
 /// Each blocked phrase's terms, listed under every one of them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BlockList(FxHashMap<String, Vec<Vec<String>>>);
 
 impl BlockList {
@@ -29,6 +31,16 @@ impl BlockList {
         Ok(list)
     }
 
+    /// The blocked phrases, as analysed.
+    pub fn phrases(&self) -> BTreeSet<String> {
+        let phrases = self.0.values().flatten();
+        phrases.map(|terms| terms.join(" ")).collect()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether `term` is part of a blocked phrase whose terms are all `available`. The index
     /// keeps no word order, so those would match the phrase wherever they stood.
     fn completes(&self, term: &str, available: impl Fn(&str) -> bool) -> bool {
@@ -40,18 +52,22 @@ impl BlockList {
     }
 
     /// Drops the absent phrases that are blocked, or that would complete a blocked one.
-    pub(crate) fn remove_phrases(&self, document: &mut Document, analyzer: &Analyzer) {
-        if self.0.is_empty() || document.absent.is_empty() {
+    pub(crate) fn remove_phrases(
+        &self,
+        absent: &mut Vec<ScoredPhrase>,
+        document: &Document,
+        analyzer: &Analyzer,
+    ) {
+        if self.is_empty() || absent.is_empty() {
             return;
         }
         let own = analyzer.terms(&format!("{}\n{}", document.title, document.text));
-        let added: Vec<String> = document
-            .absent
+        let added: Vec<String> = absent
             .iter()
             .flat_map(|phrase| analyzer.terms(&phrase.phrase))
             .collect();
         let is_in = |terms: &[String], term: &str| terms.iter().any(|other| other == term);
-        document.absent.retain(|phrase| {
+        absent.retain(|phrase| {
             let terms = analyzer.terms(&phrase.phrase);
             !terms.iter().any(|term| {
                 self.completes(term, |other| is_in(&terms, other))
@@ -64,19 +80,19 @@ impl BlockList {
     /// Drops the added terms that would complete a blocked phrase.
     pub(super) fn remove_terms(
         &self,
-        weights: &mut FxHashMap<Arc<str>, TermWeight>,
-        has: impl Fn(&str) -> bool,
+        weights: &mut FxHashMap<TermNumber, TermWeight>,
+        vocabulary: &Vocabulary,
+        has: impl Fn(TermNumber) -> bool,
     ) {
-        let is_blocked = |term: &&Arc<str>| {
-            self.completes(term, |other| has(other) || weights.contains_key(other)) && !has(term)
-        };
-        for term in weights
-            .keys()
-            .filter(is_blocked)
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            weights.remove(&term);
+        if self.is_empty() {
+            return;
         }
+        let is_available = |term: &str| {
+            (vocabulary.find(term)).is_some_and(|term| has(term) || weights.contains_key(&term))
+        };
+        let blocked: Vec<TermNumber> = (weights.keys().copied())
+            .filter(|&term| !has(term) && self.completes(vocabulary.term(term), is_available))
+            .collect();
+        weights.retain(|term, _| !blocked.contains(term));
     }
 }

@@ -2,26 +2,38 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::Document;
 
-/// The most documents that learn from each other. A larger corpus is cut into several pools,
-/// which bounds the memory, and the time a document, of an exact search for neighbours.
-const POOL_SIZE: usize = 1 << 17;
+/// The most documents, and bytes of text, that learn from each other. A larger corpus is cut into
+/// several pools, which bounds the memory.
+const POOL_DOCUMENTS: usize = 1 << 19;
+const POOL_BYTES: usize = 512 << 20;
 
-/// A document's offset in the file.
-pub type Place = u64;
+/// Where a document is in the file.
+pub struct Place {
+    id: Box<str>,
+    offset: u64,
+    length: usize,
+}
+
+#[derive(Default)]
+struct Group {
+    places: Vec<Place>,
+    text_bytes: usize,
+}
 
 pub struct Spool<'a> {
     file: BufWriter<File>,
-    length: Place,
+    length: u64,
     group_field: Option<&'a str>,
-    groups: BTreeMap<String, Vec<Place>>,
+    groups: BTreeMap<String, Group>,
     dimensions: Option<usize>,
 }
 
@@ -31,7 +43,7 @@ impl<'a> Spool<'a> {
         let file = tempfile::tempfile_in(folder)
             .with_context(|| format!("cannot write to {}", folder.display()))?;
         Ok(Self {
-            file: BufWriter::new(file),
+            file: BufWriter::with_capacity(1 << 16, file),
             length: 0,
             group_field,
             groups: BTreeMap::new(),
@@ -48,50 +60,84 @@ impl<'a> Spool<'a> {
         );
         let group = match self.group_field {
             None => String::new(),
-            Some(name) => match document.fields.get(name) {
+            Some(name) => match document.field(name) {
                 Some(Value::String(text)) => text.clone(),
                 Some(value) if !value.is_null() => value.to_string(),
                 _ => anyhow::bail!("document {id} has no `{name}` to group it by"),
             },
         };
-        self.groups.entry(group).or_default().push(self.length);
-        let line = serde_json::to_string(document)? + "\n";
-        self.length += line.len() as Place;
-        self.file
-            .write_all(line.as_bytes())
+        let Document {
+            title,
+            text,
+            fields,
+            present,
+            absent,
+            vector,
+            ..
+        } = document;
+        let line = serde_json::to_vec(&(title, text, fields, present, absent))?;
+        let group = self.groups.entry(group).or_default();
+        group.text_bytes += title.len() + text.len();
+        group.places.push(Place {
+            id: id.as_str().into(),
+            offset: self.length,
+            length: dimensions + line.len(),
+        });
+        self.length += (dimensions + line.len()) as u64;
+        (self.file.write_all(bytemuck::cast_slice(vector)))
+            .and_then(|()| self.file.write_all(&line))
             .context("cannot write the index")
     }
 
-    /// Each group's documents, in pools of equal size.
+    /// Each group's documents, in pools of equal size. They are in the order of their ids, so the
+    /// order in which they were read or updated changes nothing.
     pub fn into_pools(self) -> Result<(Reader, Vec<Vec<Place>>)> {
-        let mut file = self.file.into_inner().context("cannot write the index")?;
-        std::io::Seek::rewind(&mut file)?;
-        // In runs rather than dealt in turn: documents that are near in a corpus are often related.
-        let pools = self.groups.values().flat_map(|places| {
-            places.chunks(places.len().div_ceil(places.len().div_ceil(POOL_SIZE)))
-        });
-        Ok((
-            Reader {
-                file: BufReader::new(file),
-                position: 0,
-            },
-            pools.map(Vec::from).collect(),
-        ))
+        let file = self.file.into_inner().context("cannot write the index")?;
+        let mut pools = Vec::new();
+        for Group {
+            mut places,
+            text_bytes,
+        } in self.groups.into_values()
+        {
+            places.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+            let count =
+                (places.len().div_ceil(POOL_DOCUMENTS)).max(text_bytes.div_ceil(POOL_BYTES));
+            let size = places.len().div_ceil(count);
+            let mut places = places.into_iter();
+            pools.extend((0..count).map(|_| places.by_ref().take(size).collect()));
+        }
+        let reader = Reader {
+            file: Mutex::new(file),
+            dimensions: self.dimensions.unwrap_or_default(),
+        };
+        Ok((reader, pools))
     }
 }
 
 pub struct Reader {
-    file: BufReader<File>,
-    position: Place,
+    file: Mutex<File>,
+    dimensions: usize,
 }
 
 impl Reader {
-    pub fn read(&mut self, place: Place) -> Result<Document> {
-        // Relative, because that keeps the buffer.
-        self.file
-            .seek_relative(place as i64 - self.position as i64)?;
-        let mut line = String::new();
-        self.position = place + self.file.read_line(&mut line)? as Place;
-        Document::from_json(&line)
+    pub fn read(&self, place: &Place) -> Result<Document> {
+        let mut bytes = vec![0; place.length];
+        {
+            let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+            file.seek(SeekFrom::Start(place.offset))?;
+            file.read_exact(&mut bytes)?;
+        }
+        let (vector, line) = bytes.split_at(self.dimensions);
+        let (title, text, fields, present, absent) = serde_json::from_slice(line)?;
+        Ok(Document {
+            id: place.id.to_string(),
+            title,
+            text,
+            fields,
+            present,
+            absent,
+            expanded: true,
+            vector: bytemuck::cast_slice(vector).to_vec(),
+        })
     }
 }
