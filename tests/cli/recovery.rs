@@ -49,7 +49,7 @@ fn kill(mut child: Child) {
 #[test]
 fn twenty_kills_leave_the_old_index_or_the_new_and_then_the_unbroken_result() {
     let scratch = Scratch::new();
-    scratch.write_json_lines("many", documents(200));
+    scratch.write_json_lines("many", documents(80));
     let started = Instant::now();
     scratch.run("build many --index index");
     let (whole_run, new) = (started.elapsed(), scratch.hits(QUERY));

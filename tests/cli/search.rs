@@ -111,8 +111,8 @@ fn the_default_preset_adds_a_phrases_terms_by_its_score() {
     assert_eq!(added["generated"], json!(["marsh water", "water wildlife"]));
     assert_close(
         &added["score"],
-        // Half the score of 0.8, to the nearest 64th.
-        0.25 * 26.0 / 64.0 * water[0]["terms"][0]["idf"].as_f64().unwrap(),
+        // 0.3 times the score of 0.8, to the nearest 64th.
+        0.25 * 15.0 / 64.0 * water[0]["terms"][0]["idf"].as_f64().unwrap(),
     );
 }
 
@@ -132,7 +132,7 @@ fn a_query_shows_titles_generated_matches_and_shares() {
     assert_has(&explained, "salt (idf 2.11): title ×1\n");
     assert_has(
         &explained,
-        "wildlif (idf 4.06): generated \"water wildlife\", weight +0.09\n",
+        "wildlif (idf 4.06): generated \"water wildlife\", weight +0.06\n",
     );
     for hit in scratch.hits("salt water turbines --rm3 --explain") {
         let shares = hit["terms"].as_array().unwrap().iter();

@@ -7,7 +7,7 @@ use super::terms::{Term, Terms};
 use super::{Origin, Source, TermWeight, Weighing};
 
 /// What a phrase of score 1 adds to a term that the document lacks, and to one that it has.
-pub const PHRASE_WEIGHTS: [f32; 2] = [0.1, 0.08];
+pub const PHRASE_WEIGHTS: [f32; 2] = [0.3, 0.08];
 /// The same for one of the document's labels, which stands in for a mention in the text.
 pub const LABEL_WEIGHTS: [f32; 2] = [0.4, 0.1];
 /// The weight of a word pair of the phrase bank, where a document has it.
