@@ -17,7 +17,7 @@ row() {
     { cat "$scratch/log" >&2; exit 1; }
   "$kpindex" score --gold "$gold" "$scratch/predicted.jsonl" |
     awk -F'|' -v name="$(basename "$gold" .jsonl.gz) $*" \
-      'NR > 2 { figures = figures $4 "|" $5 "|" } END { print "| " name " |" figures }'
+      'NR == 3 || NR == 4 { figures = figures $4 "|" $5 "|" } END { print "| " name " |" figures }'
 }
 
 echo '| Data and options | Present F1@5 | Present F1@M | Absent F1@5 | Absent F1@M |'

@@ -2,19 +2,19 @@
 
 use std::fmt;
 use std::io::Write;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use kpindex_indexer::{Corpus, Document, ExpandOptions, expand};
 use kpindex_models::decode::Decoding;
-use kpindex_models::generator::Generator;
-use kpindex_models::model::ModelFiles;
+use kpindex_models::expansion::{Generators, Settings};
+use kpindex_models::folder::{AnyModel, Kind, ModelFiles};
 use kpindex_models::network::inference::Precision;
+use kpindex_models::one2seq::Search;
 use kpindex_models::runtime::{Device, DeviceChoice};
 use kpindex_retrieval_eval::reproduce::Expander;
 
-use crate::output::{note, write_json_line};
+use crate::output::{counted, note, write_json_line};
 use crate::progress::Progress;
 
 /// A stream of documents.
@@ -25,8 +25,25 @@ pub enum GeneratorKind {
     /// Tag present phrases, and fill prompts with absent ones
     #[default]
     MaskPredict,
+    /// Write all phrases as one sequence, by beam search
+    #[value(name = "one2seq")]
+    One2Seq,
+    /// Merge the phrases of both
+    Both,
     /// Run no model; documents that are already expanded keep their phrases
     None,
+}
+
+impl GeneratorKind {
+    /// The models that it runs.
+    pub fn models(self) -> &'static [Kind] {
+        match self {
+            Self::MaskPredict => &[Kind::MaskPredict],
+            Self::One2Seq => &[Kind::One2Seq],
+            Self::Both => &[Kind::MaskPredict, Kind::One2Seq],
+            Self::None => &[],
+        }
+    }
 }
 
 impl fmt::Display for GeneratorKind {
@@ -35,7 +52,7 @@ impl fmt::Display for GeneratorKind {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy)]
 pub struct DeviceOption {
     /// Where the model runs: auto, cpu or cuda
     #[arg(long, default_value = "auto")]
@@ -51,31 +68,94 @@ impl DeviceOption {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Model options")]
 pub struct ModelOptions {
-    /// A model's folder or hub name [default: the built-in model]
+    /// A model's folder or hub name; for both generators, up to one of each [default: the built-in model]
     #[arg(long, value_name = "DIR|NAME")]
-    model: Option<String>,
+    model: Vec<String>,
     #[command(flatten)]
-    device: DeviceOption,
+    pub device: DeviceOption,
     /// int8, fp16 or fp32 [default: int8 on the CPU, fp16 on CUDA]
     #[arg(long)]
     precision: Option<Precision>,
-    /// ranked (the best), bank (known phrases, by the masks alone) or paper (each mask on its own)
+    /// For mask-predict: ranked (the best), bank (known phrases, by the masks alone) or paper (each mask on its own)
     #[arg(long, default_value = "ranked")]
     decoding: Decoding,
-    /// How many keywords get a prompt [default: the model's, 6 for the built-in one]
+    /// For mask-predict: how many keywords get a prompt [default: the model's, 6 for the built-in one]
     #[arg(long, value_name = "K")]
     keywords: Option<usize>,
+    /// For one2seq: how many sequences are followed; 1 is greedy search
+    #[arg(long, value_name = "N", default_value_t = Search::default().beam)]
+    beam: usize,
+    /// For one2seq: the most word pieces in a sequence
+    #[arg(long, value_name = "N", default_value_t = Search::default().max_length)]
+    max_length: usize,
+    /// For one2seq: the most present phrases, and the most absent ones
+    #[arg(long, value_name = "N", default_value_t = Search::default().max_phrases)]
+    max_phrases: usize,
 }
 
 impl ModelOptions {
     pub fn is_built_in(&self) -> bool {
-        self.model.is_none()
+        self.model.is_empty()
     }
 
-    /// Loads the model, and runs it over `documents` as they are asked for.
+    fn settings(&self) -> Settings {
+        Settings {
+            precision: self.precision,
+            decoding: self.decoding,
+            search: Search {
+                beam: self.beam,
+                max_length: self.max_length,
+                max_phrases: self.max_phrases,
+            },
+        }
+    }
+
+    /// The models of a generator: those that the user named, and otherwise the built-in ones.
+    fn files(&self, generator: GeneratorKind) -> Result<Vec<ModelFiles>> {
+        let kinds = generator.models();
+        let mut named = vec![None; kinds.len()];
+        for name in self
+            .model
+            .iter()
+            .filter(|_| generator != GeneratorKind::None)
+        {
+            let files = ModelFiles::new(Some(name))?;
+            let kind = files.kind()?;
+            let Some(place) = kinds.iter().position(|&wanted| wanted == kind) else {
+                bail!(
+                    "{files} is a {kind} model, and the generator is {generator}; add --generator {kind}"
+                );
+            };
+            ensure!(
+                named[place].replace(files).is_none(),
+                "--model names two {kind} models"
+            );
+        }
+        let files = named.into_iter().zip(kinds);
+        Ok(files
+            .map(|(files, &kind)| files.unwrap_or(ModelFiles::built_in(kind)))
+            .collect())
+    }
+
+    fn load(&self, files: &[ModelFiles]) -> Result<Generators> {
+        let device = self.device.resolve()?;
+        let mut models: Vec<AnyModel> = files
+            .iter()
+            .map(ModelFiles::load_any)
+            .collect::<Result<_>>()?;
+        for model in &mut models {
+            if let (AnyModel::MaskPredict(model), Some(keywords)) = (model, self.keywords) {
+                model.predictor.set_keywords(keywords)?;
+            }
+        }
+        Generators::new(models, device, self.settings())
+    }
+
+    /// Runs the generator over `documents` as they are asked for. The options are checked at once,
+    /// but the runtime and the models are loaded only when a document needs them.
     pub fn expand(
         &self,
         kind: GeneratorKind,
@@ -85,59 +165,73 @@ impl ModelOptions {
         if kind == GeneratorKind::None {
             return Ok(documents);
         }
-        let device = self.device.resolve()?;
-        let name = self.model.as_deref();
-        let mut model = ModelFiles::new(name)
-            .and_then(|files| files.load())
-            .with_context(|| {
-                name.map_or("cannot load the built-in model".into(), |name| {
-                    format!("cannot load the model {name}")
-                })
-            })?;
-        if let Some(keywords) = self.keywords {
-            model.predictor.set_keywords(keywords)?;
+        ensure!(
+            !options.gold_keywords || kind != GeneratorKind::One2Seq,
+            "--gold-keywords is for mask-predict"
+        );
+        self.settings().search.check()?;
+        if self.device.device == DeviceChoice::Only(Device::Cuda) {
+            Precision::for_device(self.precision, self.device.device.resolve()?.0)?;
         }
-        let generator = Generator::new(Arc::new(model), device, self.precision)?;
-        let options = ExpandOptions {
-            decoding: self.decoding,
-            ..options
-        };
-        Ok(Box::new(expand(
-            documents,
-            generator,
-            options,
-            rayon::current_num_threads(),
-        )))
+        let (files, this) = (self.files(kind)?, self.clone());
+        let load = move || this.load(&files);
+        let mut expanded = expand(documents, load, options, rayon::current_num_threads());
+        let documents = std::iter::from_fn(move || {
+            let document = expanded.next();
+            if document.is_none() && expanded.cut() > 0 {
+                note(format_args!(
+                    "note: the text of {} was cut to what the model reads; all of it is kept",
+                    counted(expanded.cut(), "document")
+                ));
+            }
+            document
+        });
+        Ok(Box::new(documents.fuse()))
     }
 }
 
+/// In an experiment, `adapted-one2seq` is One2Seq as `kpindex adapt` leaves it for the corpus.
+const ADAPTED: &str = "adapted-";
+
 fn parse_kind(name: &str) -> Result<GeneratorKind> {
-    GeneratorKind::from_str(name, true).map_err(|_| anyhow!("there is no generator named `{name}`"))
+    GeneratorKind::from_str(name.strip_prefix(ADAPTED).unwrap_or(name), true)
+        .map_err(|_| anyhow!("there is no generator named `{name}`"))
 }
 
 impl Expander for &ModelOptions {
     fn fingerprint(&mut self, generator: &str) -> Result<String> {
-        let model = ModelFiles::new(self.model.as_deref())?.fingerprint()?;
-        let settings = (
-            parse_kind(generator)?,
-            self.precision,
-            self.decoding,
-            self.keywords,
-        );
-        Ok(format!(
-            "{} {model} {settings:?}",
-            env!("CARGO_PKG_VERSION")
-        ))
+        let Settings {
+            precision,
+            decoding,
+            search,
+        } = self.settings();
+        let mut text = format!("{} {generator} {precision:?}", env!("CARGO_PKG_VERSION"));
+        for files in self.files(parse_kind(generator)?)? {
+            text += &match files.kind()? {
+                Kind::MaskPredict => {
+                    format!(" {} {decoding:?} {:?}", files.fingerprint()?, self.keywords)
+                }
+                Kind::One2Seq => format!(" {} {search:?}", files.fingerprint()?),
+            };
+        }
+        Ok(text)
     }
 
     fn expand(&mut self, generator: &str, corpus: Corpus, output: &mut dyn Write) -> Result<()> {
+        let (kind, mut options) = (parse_kind(generator)?, self.clone());
+        let adapted = tempfile::tempdir()?;
+        if generator.starts_with(ADAPTED) {
+            options.model.clear();
+            for (files, kind) in self.files(kind)?.iter().zip(kind.models()) {
+                let folder = adapted.path().join(kind.to_string());
+                crate::adapt::for_experiment(files, corpus.files(), &folder, self.device)?;
+                options.model.push(folder.display().to_string());
+            }
+        }
         let mut progress = Progress::reading("expanding", &corpus);
-        for document in ModelOptions::expand(
-            self,
-            parse_kind(generator)?,
-            Box::new(corpus),
-            ExpandOptions::default(),
-        )? {
+        for document in
+            ModelOptions::expand(&options, kind, Box::new(corpus), ExpandOptions::default())?
+        {
             write_json_line(output, &document?)?;
             progress.advance(1);
         }

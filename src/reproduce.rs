@@ -1,10 +1,12 @@
 //! `kpindex reproduce`
 
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use kpindex_retrieval_eval::Comparison;
+use kpindex_retrieval_eval::reproduce::keyphrases::{KeyphraseExperiment, Workshop};
 use kpindex_retrieval_eval::reproduce::{Collection, Experiment, Reproduction, ResultTable};
 use serde_json::json;
 
@@ -12,6 +14,7 @@ use crate::generator::ModelOptions;
 use crate::options::Common;
 use crate::output::{note, print, print_json, printable};
 use crate::table::Table;
+use crate::train::Reporter;
 
 #[derive(Args)]
 pub struct Options {
@@ -21,7 +24,7 @@ pub struct Options {
     /// The folder from which the experiment's paths start [default: the experiment's own]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// The folder in which expanded corpora are kept for the next run
+    /// The folder in which expanded corpora and trained models are kept for the next run
     #[arg(long, value_name = "DIR", default_value = "kpindex-expansions")]
     cache: PathBuf,
     /// Take a generator's phrases from this output of `kpindex expand`; may be repeated
@@ -69,6 +72,9 @@ fn parse_expanded(text: &str) -> Result<(String, PathBuf)> {
 }
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
+    if let Some(experiment) = KeyphraseExperiment::read(&options.experiment)? {
+        return run_keyphrases(&experiment, options, common);
+    }
     let experiment = read_experiment(options)?;
     let mut reproduction = Reproduction {
         expander: &mut &options.model,
@@ -84,18 +90,43 @@ pub fn run(options: &Options, common: &Common) -> Result<()> {
             &json!({"title": experiment.title, "metric": experiment.metric.to_string(), "rankers": tables}),
         )?;
     } else {
-        print_tables(&experiment, &tables)?;
+        print_tables(&experiment.title, &experiment.metric, &tables)?;
     }
     check_figures(&tables)
 }
 
+fn run_keyphrases(
+    experiment: &KeyphraseExperiment,
+    options: &Options,
+    common: &Common,
+) -> Result<()> {
+    const METRIC: &str = "F1@O of all phrases";
+    let mut workshop = Workshop {
+        data: options.data_folder(),
+        cache: &options.cache,
+        device: options.model.device.resolve()?,
+        monitor: &mut Reporter::default(),
+    };
+    let tables = workshop.run(experiment)?;
+    if common.json {
+        print_json(&json!({"title": experiment.title, "metric": METRIC, "tables": tables}))?;
+    } else {
+        print_tables(&experiment.title, &METRIC, &tables)?;
+    }
+    check_figures(&tables)
+}
+
+impl Options {
+    fn data_folder(&self) -> &Path {
+        self.data
+            .as_deref()
+            .or(self.experiment.parent())
+            .unwrap_or(".".as_ref())
+    }
+}
+
 fn read_experiment(options: &Options) -> Result<Experiment> {
-    let data = options
-        .data
-        .as_deref()
-        .or(options.experiment.parent())
-        .unwrap_or(".".as_ref());
-    let mut experiment = Experiment::read(&options.experiment, data)?;
+    let mut experiment = Experiment::read(&options.experiment, options.data_folder())?;
     if let (Some(topics), Some(qrels)) = (options.topics.clone(), options.qrels.clone()) {
         let (corpus, exclude) = (options.corpus.clone(), options.exclude.clone());
         experiment.collection = Collection {
@@ -139,12 +170,8 @@ fn read_experiment(options: &Options) -> Result<Experiment> {
     Ok(experiment)
 }
 
-fn print_tables(experiment: &Experiment, tables: &[ResultTable]) -> Result<()> {
-    print(format_args!(
-        "{} ({}, in points)\n",
-        printable(&experiment.title),
-        experiment.metric
-    ))?;
+fn print_tables(title: &str, metric: &dyn Display, tables: &[ResultTable]) -> Result<()> {
+    print(format_args!("{} ({metric}, in points)\n", printable(title)))?;
     for results in tables {
         let headings = [
             &[results.ranker.as_str(), "Ours"],

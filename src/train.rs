@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use kpindex_models::folder::{Kind, ModelFiles};
+use kpindex_retrieval_eval::training::RecipeData;
 use kpindex_training::recipe::Recipe;
-use kpindex_training::{Job, LabelledDocument, Monitor, train};
+use kpindex_training::{Job, Monitor, train};
 
 use crate::generator::DeviceOption;
-use crate::input::open_corpus;
 use crate::options::Common;
 use crate::output::{note, print_json};
 use crate::progress::Progress;
@@ -20,6 +21,12 @@ pub struct Options {
     /// The folder that the recipe's data paths start from [default: the recipe's own]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Go on from this model, or from `built-in`, instead of the recipe's backbone
+    #[arg(long, value_name = "DIR|NAME")]
+    start: Option<String>,
+    /// The model that labels the documents in the first round of adaptation [default: the start]
+    #[arg(long, value_name = "DIR|NAME")]
+    teacher: Option<String>,
     /// The folder for the model [default: the recipe's name, with -model for .toml]
     #[arg(long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -35,65 +42,65 @@ pub struct Options {
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
     let recipe = Recipe::read(&options.recipe)?;
-    let with_suffix = |path: &Path, suffix: &str| {
-        PathBuf::from(format!("{}{suffix}", path.components().as_path().display()))
-    };
     let name = Path::new(options.recipe.file_stem().unwrap_or_default());
     let output = options
         .output
         .clone()
         .unwrap_or_else(|| with_suffix(name, "-model"));
-    let checkpoints = options
-        .checkpoints
-        .clone()
-        .unwrap_or_else(|| with_suffix(&output, "-checkpoints"));
-    ensure!(
-        !checkpoints.starts_with(&output),
-        "the checkpoints cannot be inside the model's folder"
-    );
-    let data = options.data.as_ref().unwrap_or(&recipe.folder);
+    let checkpoints = checkpoint_folder(options.checkpoints.as_deref(), &output)?;
+    let [start, teacher] = [&options.start, &options.teacher].map(|name| {
+        name.as_deref()
+            .map(|name| model_files(name, recipe.generator))
+            .transpose()
+    });
+    let (start, teacher) = (start?, teacher?);
+    let data = RecipeData::read(&recipe, options.data.as_ref().unwrap_or(&recipe.folder))?;
     let job = Job {
         recipe: &recipe,
-        train: &read_labelled(data.join(&recipe.data.train), recipe.data.limit)?,
-        valid: &read_labelled(data.join(&recipe.data.valid), None)?,
+        start: start.as_ref(),
+        teacher: teacher.as_ref(),
+        train: &data.train,
+        valid: &data.valid,
         output: &output,
         checkpoints: &checkpoints,
         device: options.device.resolve()?,
         stop_after: options.stop_after,
+        deadline: None,
     };
-    let report = train(&job, &mut Reporter(None))?;
+    let report = train(&job, &mut Reporter::default())?;
     if common.json {
         print_json(&serde_json::json!({"finished": report.is_some(), "validation": report}))?;
     }
     Ok(())
 }
 
-/// Leaves out the documents without keyphrases, which would teach that nothing is one.
-fn read_labelled(path: PathBuf, limit: Option<usize>) -> Result<Vec<LabelledDocument>> {
-    let mut labelled = Vec::new();
-    for document in
-        open_corpus(std::slice::from_ref(&path), None)?.take(limit.unwrap_or(usize::MAX))
-    {
-        let document = document?;
-        let keyphrases = document.keyphrases()?;
-        if !keyphrases.is_empty() {
-            labelled.push(LabelledDocument {
-                title: document.title,
-                text: document.text,
-                keyphrases,
-            });
-        }
-    }
+fn model_files(name: &str, kind: Kind) -> Result<ModelFiles> {
+    let files = match name {
+        "built-in" => ModelFiles::built_in(kind),
+        _ => ModelFiles::new(Some(name))?,
+    };
+    // Before the data is read, which may take minutes.
+    files.kind()?;
+    Ok(files)
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    format!("{}{suffix}", path.components().as_path().display()).into()
+}
+
+/// The folder that the user `named`, or else one beside the model's.
+pub fn checkpoint_folder(named: Option<&Path>, output: &Path) -> Result<PathBuf> {
+    let folder = named.map_or_else(|| with_suffix(output, "-checkpoints"), Path::to_owned);
     ensure!(
-        !labelled.is_empty(),
-        "no document of {} has `keyphrases`",
-        path.display()
+        !folder.starts_with(output),
+        "the checkpoints cannot be inside the model's folder"
     );
-    Ok(labelled)
+    Ok(folder)
 }
 
 /// Shows the current stage.
-struct Reporter(Option<Progress>);
+#[derive(Default)]
+pub struct Reporter(Option<Progress>);
 
 impl Monitor for Reporter {
     fn start(&mut self, stage: &'static str, unit: &'static str, total: usize) {

@@ -1,12 +1,13 @@
 //! Expands a stream of documents on several threads, in order and in bounded memory.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
-use kpindex_models::decode::Decoding;
-use kpindex_models::generator::{Generator, Request, Worker};
+use kpindex_models::expansion::{Expansion, Generators, Worker};
+use kpindex_models::generator::Request;
 
 use crate::Document;
 
@@ -16,14 +17,19 @@ const CHUNK_BYTES: usize = 4 << 20;
 /// How documents are expanded.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ExpandOptions {
-    /// How phrases are chosen.
-    pub decoding: Decoding,
     /// Whether documents that are already expanded pass through as they are.
     pub keep_expanded: bool,
     /// Whether keywords come from each document's own `keyphrases`, to measure an upper bound.
     pub gold_keywords: bool,
 }
 
+impl ExpandOptions {
+    fn applies_to(self, document: &Document) -> bool {
+        !(self.keep_expanded && document.expanded)
+    }
+}
+
+type Stream = Box<dyn Iterator<Item = Result<Document>> + Send>;
 type Chunk = Result<Vec<Document>>;
 
 struct Job {
@@ -48,15 +54,73 @@ impl Drop for Crew {
     }
 }
 
-/// Yields `documents` with their keyphrases, in the same order. An error in the input comes after
-/// the documents before it. Dropping the iterator stops the work.
+/// The stream that [`expand`] returns.
+pub struct Expanded {
+    documents: Stream,
+    cut: Arc<AtomicU64>,
+}
+
+impl Expanded {
+    /// How many documents so far had text that the model did not read.
+    pub fn cut(&self) -> u64 {
+        self.cut.load(Ordering::Relaxed)
+    }
+}
+
+impl Iterator for Expanded {
+    type Item = Result<Document>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.documents.next()
+    }
+}
+
+/// Yields `documents` with their keyphrases, in the same order. `load` is called when the first
+/// document turns up that needs a model, if one does. An error in the input comes after the
+/// documents before it. Dropping the iterator stops the work.
 pub fn expand(
     documents: impl Iterator<Item = Result<Document>> + Send + 'static,
-    generator: Generator,
+    load: impl FnOnce() -> Result<Generators> + Send + 'static,
     options: ExpandOptions,
     threads: usize,
+) -> Expanded {
+    let cut = Arc::new(AtomicU64::new(0));
+    let mut waiting = Some((documents.peekable(), load, cut.clone()));
+    let mut running: Stream = Box::new(std::iter::empty());
+    let documents = std::iter::from_fn(move || {
+        if let Some((documents, ..)) = &mut waiting
+            && !documents
+                .peek()?
+                .as_ref()
+                .is_ok_and(|document| options.applies_to(document))
+        {
+            return documents.next();
+        }
+        if let Some((documents, load, cut)) = waiting.take() {
+            running = match load() {
+                Ok(generator) => Box::new(run(documents, generator, options, threads, cut)),
+                Err(error) => return Some(Err(error)),
+            };
+        }
+        running.next()
+    });
+    Expanded {
+        documents: Box::new(documents),
+        cut,
+    }
+}
+
+fn run(
+    documents: impl Iterator<Item = Result<Document>> + Send + 'static,
+    generator: Generators,
+    options: ExpandOptions,
+    threads: usize,
+    cut: Arc<AtomicU64>,
 ) -> impl Iterator<Item = Result<Document>> + Send {
-    let (workers, chunk_size) = (generator.device().workers(threads), generator.chunk_size());
+    let (workers, chunk_size) = (
+        generator.device().workers(threads),
+        generator.device().chunk_size(),
+    );
     let (job_sender, jobs) = bounded(2 * workers);
     // Each chunk has a channel of its own, and those queue up here in the input's order.
     let (turn_sender, turns) = bounded::<Receiver<Chunk>>(4 * workers);
@@ -64,7 +128,8 @@ pub fn expand(
     let (running, stopped) = bounded(0);
     let threads = (0..workers).map(|_| {
         let (jobs, stopped, generator) = (jobs.clone(), stopped.clone(), generator.clone());
-        thread::spawn(move || work(&jobs, &stopped, generator, options))
+        let cut = cut.clone();
+        thread::spawn(move || work(&jobs, &stopped, generator, options, &cut))
     });
     let crew = Crew {
         running: Some(running),
@@ -130,8 +195,9 @@ fn chunks(
 fn work(
     jobs: &Receiver<Job>,
     stopped: &Receiver<()>,
-    generator: Arc<Generator>,
+    generator: Arc<Generators>,
     options: ExpandOptions,
+    cut: &AtomicU64,
 ) {
     // Loaded on first use: a thread may get no job, or only expanded documents.
     let mut worker = std::cell::LazyCell::new(move || generator.worker());
@@ -148,12 +214,12 @@ fn work(
     {
         let mut pending: Vec<&mut Document> = documents
             .iter_mut()
-            .filter(|document| !(options.keep_expanded && document.expanded))
+            .filter(|document| options.applies_to(document))
             .collect();
         let result = match pending.is_empty() {
             true => Ok(()),
             false => match &mut *worker {
-                Ok(worker) => add_keyphrases(&mut pending, worker, options),
+                Ok(worker) => add_keyphrases(&mut pending, worker, options, cut),
                 Err(error) => Err(anyhow!("{error:#}")),
             },
         };
@@ -167,6 +233,7 @@ fn add_keyphrases(
     documents: &mut [&mut Document],
     worker: &mut Worker,
     options: ExpandOptions,
+    cut: &AtomicU64,
 ) -> Result<()> {
     let gold = documents.iter().map(|document| {
         options
@@ -182,17 +249,28 @@ fn add_keyphrases(
             gold_keyphrases: gold.as_deref(),
         })
         .collect();
-    let found = worker.generate(&requests, options.decoding)?;
-    for (document, (keyphrases, vector)) in documents.iter_mut().zip(found) {
-        (document.present, document.absent) = (keyphrases.present, keyphrases.absent);
+    let found = worker.expand(&requests)?;
+    for (document, expansion) in documents.iter_mut().zip(found) {
+        cut.fetch_add(expansion.is_cut(&document.text).into(), Ordering::Relaxed);
+        document.set_expansion(expansion);
+    }
+    Ok(())
+}
+
+impl Document {
+    /// Takes what a model made of it.
+    pub fn set_expansion(&mut self, expansion: Expansion) {
+        let Expansion {
+            keyphrases, vector, ..
+        } = expansion;
+        (self.present, self.absent) = (keyphrases.present, keyphrases.absent);
         let largest = vector
             .iter()
             .fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
-        document.vector = vector
+        self.vector = vector
             .iter()
             .map(|x| (x / largest * f32::from(i8::MAX)).round() as i8)
             .collect();
-        document.expanded = true;
+        self.expanded = true;
     }
-    Ok(())
 }

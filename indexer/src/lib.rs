@@ -25,7 +25,7 @@ pub use author_keyphrases::KeyphraseClass;
 pub use build::{BuildOptions, BuildSummary, IndexFolder, build, store_ranking};
 pub use corpus::{Corpus, FieldNames, Format, InvalidRecord, ReadOptions, Shard};
 pub use document::Document;
-pub use expand::{ExpandOptions, expand};
+pub use expand::{ExpandOptions, Expanded, expand};
 pub use index::{DocNumber, Index};
 pub use journal::Journal;
 pub use kpindex_models::phrase::ScoredPhrase;

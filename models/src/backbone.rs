@@ -1,13 +1,14 @@
-//! A pretrained BERT-architecture checkpoint.
+//! A pretrained checkpoint of BERT's architecture or of BART's.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+use crate::bart;
 use crate::download::{Source, sha256};
 use crate::network::batch::Table;
-use crate::network::{EMBEDDING_NORM, layer_shapes, weight_and_bias};
+use crate::network::{EMBEDDING_NORM, SELF_ATTENTION, block_shapes, layer_name, weight_and_bias};
 use crate::tokenizer::Tokenizer;
 use crate::weights::{self, Weights};
 
@@ -22,7 +23,7 @@ pub const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensor
 pub type Checksums = BTreeMap<String, String>;
 
 /// The sizes in a checkpoint's `config.json`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[expect(missing_docs)]
 pub struct Architecture {
     #[serde(rename = "hidden_size")]
@@ -38,43 +39,81 @@ pub struct Architecture {
     #[serde(rename = "layer_norm_eps")]
     pub norm_epsilon: f32,
     #[serde(rename = "vocab_size")]
-    pieces: usize,
+    pub(crate) pieces: usize,
     #[serde(rename = "type_vocab_size")]
-    segments: usize,
-    hidden_act: String,
-    position_embedding_type: Option<String>,
+    pub(crate) segments: usize,
+    /// The decoder of an encoder-decoder.
+    #[serde(skip)]
+    pub decoder: Option<DecoderSizes>,
+}
+
+/// What may differ between an encoder and its decoder.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs)]
+pub struct DecoderSizes {
+    pub layers: usize,
+    pub inner_width: usize,
 }
 
 impl Architecture {
     fn parse(json: &[u8]) -> Result<Self> {
         let config: serde_json::Value = serde_json::from_slice(json)?;
-        ensure!(
-            config["model_type"] == "bert",
-            "the model type is {}, not \"bert\"",
-            config["model_type"]
-        );
-        let architecture: Self = serde_json::from_value(config)?;
-        ensure!(
-            architecture.hidden_act == "gelu",
-            "the activation is not gelu"
-        );
-        let positions = architecture.position_embedding_type.as_deref();
+        let architecture = match config["model_type"].as_str() {
+            Some("bert") => Self::of_bert(config)?,
+            Some("bart") => bart::architecture(config)?,
+            _ => bail!(
+                "the model type is {}, not \"bert\" or \"bart\"",
+                config["model_type"]
+            ),
+        };
+        architecture.check()?;
+        Ok(architecture)
+    }
+
+    fn of_bert(config: serde_json::Value) -> Result<Self> {
+        ensure!(config["hidden_act"] == "gelu", "the activation is not gelu");
+        let positions = config["position_embedding_type"].as_str();
         ensure!(
             positions.is_none_or(|kind| kind == "absolute"),
             "positions are not absolute"
         );
+        let architecture: Self = serde_json::from_value(config)?;
         ensure!(
             architecture.segments >= 2,
             "prompts need a second token type"
         );
-        ensure!(
-            architecture.width.checked_rem(architecture.heads) == Some(0),
-            "the heads do not divide the width"
-        );
         Ok(architecture)
     }
 
-    /// The name and shape of every tensor that the network reads from a checkpoint.
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(
+            self.width.min(self.inner_width).min(self.layers) > 0,
+            "widths and layers must be above 0"
+        );
+        ensure!(
+            self.width.checked_rem(self.heads) == Some(0),
+            "the heads do not divide the width"
+        );
+        Ok(())
+    }
+
+    /// Checks that a model can read so many pieces, and has a layer left to train.
+    pub(crate) fn check_reading(&self, window: usize, frozen_layers: usize) -> Result<()> {
+        let Self {
+            positions, layers, ..
+        } = *self;
+        ensure!(
+            (8..=positions).contains(&window),
+            "window must be from 8 to {positions}"
+        );
+        ensure!(
+            frozen_layers < layers,
+            "frozen_layers must be below {layers}"
+        );
+        Ok(())
+    }
+
+    /// The name and shape of every tensor of the embeddings and the encoder.
     pub fn shapes(&self) -> Vec<(String, Vec<usize>)> {
         let tables = [
             (Table::Piece, self.pieces),
@@ -82,8 +121,14 @@ impl Architecture {
             (Table::Segment, self.segments),
         ];
         let tables = tables.map(|(table, rows)| (table.name().to_owned(), vec![rows, self.width]));
-        let layers =
-            (0..self.layers).flat_map(|layer| layer_shapes(layer, self.width, self.inner_width));
+        let layers = (0..self.layers).flat_map(|layer| {
+            block_shapes(
+                &layer_name(layer),
+                &[SELF_ATTENTION],
+                self.width,
+                self.inner_width,
+            )
+        });
         tables
             .into_iter()
             .chain(weight_and_bias(EMBEDDING_NORM, &[self.width]))
@@ -105,36 +150,53 @@ pub struct Backbone {
 impl Backbone {
     /// Reads a checkpoint, whose files must match those checksums that are `pinned`.
     pub fn load(source: &Source, pinned: &Checksums) -> Result<Self> {
-        let mut checksums = pinned.clone();
-        let mut read = |file: &str| {
-            let bytes = source.read(file, pinned.get(file).map(String::as_str))?;
-            checksums
-                .entry(file.to_owned())
-                .or_insert_with(|| sha256(&bytes));
-            anyhow::Ok(bytes)
+        let mut backbone = Self::without_weights(source, pinned)?;
+        let [_, _, tensors] = FILES;
+        let bytes = read(source, tensors, &mut backbone.checksums)?;
+        let found = weights::read(&bytes).context(tensors)?;
+        let shapes = backbone.architecture.shapes();
+        backbone.weights = if backbone.architecture.decoder.is_some() {
+            bart::weights(found, &backbone.architecture)
+        } else {
+            let renamed = found
+                .into_iter()
+                .map(|(name, tensor)| (usual_name(&name), tensor));
+            renamed
+                .filter(|(name, _)| shapes.iter().any(|(needed, _)| needed == name))
+                .collect()
         };
-        let [config, tokenizer, tensors] = FILES;
-        let architecture = Architecture::parse(&read(config)?).context(config)?;
-        let tokenizer = Tokenizer::parse(&read(tokenizer)?).context(tokenizer)?;
+        weights::check_shapes(&backbone.weights, shapes).context(tensors)?;
+        Ok(backbone)
+    }
+
+    /// Reads the sizes and the tokenizer alone, for a model that brings all of its own weights.
+    pub fn without_weights(source: &Source, pinned: &Checksums) -> Result<Self> {
+        let mut checksums = pinned.clone();
+        let [config, tokenizer, _] = FILES;
+        let architecture =
+            Architecture::parse(&read(source, config, &mut checksums)?).context(config)?;
+        let tokenizer =
+            Tokenizer::parse(&read(source, tokenizer, &mut checksums)?).context(tokenizer)?;
         ensure!(
             tokenizer.size() <= architecture.pieces,
             "the tokenizer has more pieces than the model"
         );
-        let found = weights::read(&read(tensors)?).context(tensors)?;
-        let mut weights: Weights = found
-            .into_iter()
-            .map(|(name, tensor)| (usual_name(&name), tensor))
-            .collect();
-        let shapes = architecture.shapes();
-        weights.retain(|name, _| shapes.iter().any(|(needed, _)| needed == name));
-        weights::check_shapes(&weights, shapes).context(tensors)?;
         Ok(Self {
             architecture,
             tokenizer,
-            weights,
+            weights: Weights::new(),
             checksums,
         })
     }
+}
+
+/// Checks the file against its checksum, or else records that.
+fn read(source: &Source, file: &str, checksums: &mut Checksums) -> Result<Vec<u8>> {
+    let bytes = source.read(file, checksums.get(file).map(String::as_str))?;
+    checksums
+        .entry(file.to_owned())
+        .or_insert_with(|| sha256(&bytes));
+    Ok(bytes)
 }
 
 /// Checkpoints with a pre-training head have a prefix, and Google's use TensorFlow's names.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use crate::decode::{self, Decoding, Keyphrases, Reading};
+use crate::decode::{self, Decoding, Reading};
+use crate::expansion::Expansion;
 use crate::model::Model;
 use crate::neighbours::{self, Neighbourhood};
 use crate::network::inference::Precision;
@@ -40,11 +41,7 @@ pub struct Generator {
 impl Generator {
     /// `precision` is by default the device's fastest.
     pub fn new(model: Arc<Model>, device: Device, precision: Option<Precision>) -> Result<Self> {
-        let precision = precision.unwrap_or(Precision::fastest(device));
-        ensure!(
-            device == Device::Cpu || precision != Precision::Int8,
-            "CUDA has no int8 kernels for this model"
-        );
+        let precision = Precision::for_device(precision, device)?;
         let passes = PassGraphs::new(&model.predictor, precision);
         let neighbours = neighbours::graph(&model.predictor, &model.bank, precision);
         Ok(Self {
@@ -54,19 +51,6 @@ impl Generator {
             passes,
             neighbours,
         })
-    }
-
-    /// The device that it runs on.
-    pub fn device(&self) -> Device {
-        self.device
-    }
-
-    /// How many documents to hand a worker at once, so that it can form full batches.
-    pub fn chunk_size(&self) -> usize {
-        match self.device {
-            Device::Cpu => 48,
-            Device::Cuda => 1024,
-        }
     }
 
     /// Loads the graphs for one thread.
@@ -91,19 +75,15 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Each document's keyphrases and its vector; a document without words has neither. They do
-    /// not depend on the other documents.
-    pub fn generate(
-        &mut self,
-        requests: &[Request],
-        decoding: Decoding,
-    ) -> Result<Vec<(Keyphrases, Vec<f32>)>> {
+    /// What the model makes of each document's first window. That does not depend on the other
+    /// documents.
+    pub fn generate(&mut self, requests: &[Request], decoding: Decoding) -> Result<Vec<Expansion>> {
         let results = self.read(requests)?.into_iter().map(|reading| {
-            if reading.passage.words.iter().any(|word| word.is_content) {
-                Ok((reading.decode(&self.model, decoding)?, reading.vector))
-            } else {
-                Ok(Default::default())
+            if !self.model.languages.understand(&reading.passage) {
+                return Ok(Expansion::of_unknown_text(&reading.passage));
             }
+            let keyphrases = reading.decode(&self.model, decoding)?;
+            Ok(Expansion::new(keyphrases, reading.vector, &reading.passage))
         });
         results.collect()
     }

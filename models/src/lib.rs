@@ -3,14 +3,19 @@
 
 pub mod backbone;
 pub mod bank;
+mod bart;
 pub mod bundle;
 pub mod decode;
 pub mod download;
+pub mod expansion;
+pub mod folder;
 pub mod generator;
+pub mod language;
 pub mod metrics;
 pub mod model;
 mod neighbours;
 pub mod network;
+pub mod one2seq;
 pub mod passes;
 pub mod phrase;
 pub mod porter;
@@ -22,4 +27,5 @@ pub mod tokenizer;
 pub mod weights;
 pub mod whitening;
 pub mod whole_file;
+mod windows;
 pub mod words;

@@ -38,18 +38,14 @@ pub struct Predictor {
 impl Settings {
     /// Checks that the backbone can serve, and returns the prompts' template.
     pub fn template(&self, backbone: &Backbone) -> Result<Template> {
-        let (layers, positions) = (
-            backbone.architecture.layers,
-            backbone.architecture.positions,
-        );
+        let positions = backbone.architecture.positions;
         ensure!(
-            (8..=positions).contains(&self.window),
-            "window must be from 8 to {positions}"
+            backbone.architecture.decoder.is_none(),
+            "mask-predict needs a BERT backbone; an encoder-decoder serves one2seq only"
         );
-        ensure!(
-            self.frozen_layers < layers,
-            "frozen_layers must be below {layers}"
-        );
+        backbone
+            .architecture
+            .check_reading(self.window, self.frozen_layers)?;
         let PromptSettings {
             keywords,
             side_masks,

@@ -15,10 +15,11 @@ const USUAL_BYTES_PER_PIECE: usize = 7;
 #[derive(Clone)]
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
-    begin: u32,
-    end: u32,
-    pub(crate) mask: u32,
-    unknown: u32,
+    pub(crate) begin: u32,
+    pub(crate) end: u32,
+    /// The piece that stands for hidden text.
+    pub mask: u32,
+    pub(crate) unknown: u32,
 }
 
 /// The part of a document that the model reads.
@@ -174,5 +175,15 @@ impl Passage {
     /// The pieces of a word.
     pub fn pieces_of(&self, word: &Word) -> &[u32] {
         &self.pieces[word.pieces.clone()]
+    }
+
+    /// How the passage first spells the phrase with these stems.
+    pub fn spelling(&self, stems: &str) -> Option<&str> {
+        let stems: Vec<&str> = stems.split(' ').collect();
+        let run = self.words.windows(stems.len()).find(|run| {
+            run.iter().map(|word| &word.stem).eq(&stems)
+                && run[1..].iter().all(|word| word.continues)
+        })?;
+        Some(&self.text[run[0].bytes.start..run[run.len() - 1].bytes.end])
     }
 }

@@ -1,9 +1,11 @@
-//! Retrieval experiments: topics, runs, metrics and significance.
+//! Retrieval experiments: topics, runs, metrics and significance. Also what needs both an index
+//! and training: the data of recipes, and adaptation with its check.
 //!
 //! Runs are written as Anserini writes them and evaluated as trec_eval evaluates them.
 
 #![warn(missing_docs)]
 
+pub mod adapt;
 mod evaluation;
 mod metric;
 mod qrels;
@@ -14,6 +16,7 @@ mod rows;
 mod run;
 mod significance;
 mod topics;
+pub mod training;
 mod tuning;
 
 pub use evaluation::{Evaluation, RunScores, Scores};

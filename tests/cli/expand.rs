@@ -1,4 +1,4 @@
-//! The built-in model, through `expand`, `build` and `score`.
+//! The built-in models, through `expand`, `build` and `score`.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -51,10 +51,16 @@ fn the_sample_is_found_by_words_that_it_lacks() {
 #[test]
 fn phrases_are_distinct_whole_words_of_the_right_kind_and_best_first() {
     let scratch = with_sample();
-    for decoding in ["ranked", "bank", "paper"] {
+    for options in [
+        "--decoding ranked",
+        "--decoding bank",
+        "--decoding paper",
+        "--generator one2seq",
+        "--generator both",
+    ] {
         let expanded = records(
             &scratch
-                .run(&format!("expand sample.jsonl --decoding {decoding}"))
+                .run(&format!("expand sample.jsonl {options}"))
                 .stdout,
         );
         assert!(
@@ -109,22 +115,149 @@ fn a_result_depends_on_neither_batch_mates_nor_threads_nor_order() {
     scratch.write_json_lines("forwards", documents.clone());
     scratch.write_json_lines("backwards", documents.iter().rev().cloned());
     scratch.write_json_lines("alone", [documents[5].clone()]);
-    let forwards = records(
-        &scratch
-            .run("expand forwards --device cpu --threads 1")
-            .stdout,
+    for generator in ["mask-predict", "one2seq"] {
+        let expand = |arguments: &str| {
+            records(
+                &scratch
+                    .run(&format!(
+                        "expand {arguments} --device cpu --generator {generator}"
+                    ))
+                    .stdout,
+            )
+        };
+        let (forwards, mut backwards) = (
+            expand("forwards --threads 1"),
+            expand("backwards --threads 3"),
+        );
+        backwards.reverse();
+        assert_eq!(forwards, backwards);
+        assert_eq!(expand("alone"), forwards[5..6]);
+    }
+}
+
+#[test]
+fn both_generators_together_give_the_phrases_of_each() {
+    let scratch = with_sample();
+    let [masks, sequence, both] = ["mask-predict", "one2seq", "both"].map(|generator| {
+        records(
+            &scratch
+                .run(&format!("expand sample.jsonl --generator {generator}"))
+                .stdout,
+        )
+    });
+    let absent = |record: &Value| {
+        phrases(record, "absent")
+            .into_iter()
+            .map(stems)
+            .collect::<HashSet<_>>()
+    };
+    assert_ne!(masks, both);
+    for ((masks, sequence), both) in masks.iter().zip(&sequence).zip(&both) {
+        assert_eq!(absent(both), &absent(masks) | &absent(sequence));
+        assert!(sequence["kpindex_vector"].is_string());
+        assert_eq!(both["kpindex_vector"], masks["kpindex_vector"]);
+    }
+}
+
+#[test]
+fn a_long_document_is_read_beyond_its_start_and_an_abstract_is_not() {
+    let scratch = Scratch::new();
+    let start =
+        "We store the highest score of each block of postings to answer queries. ".repeat(16);
+    let rest =
+        "Speech recognition needs acoustic models, and our speech recognition system learns them. ";
+    let texts = [
+        start.clone(),
+        start.clone() + &rest.repeat(10),
+        start + &rest.repeat(40),
+        rest.to_owned(),
+    ];
+    scratch.write_json_lines("long", texts.map(|text| json!({"id": 1, "text": text})));
+    for generator in ["mask-predict", "one2seq"] {
+        let printed = scratch.run(&format!("expand long --generator {generator}"));
+        assert_has(&printed.stderr, "the text of 3 documents was cut");
+        let [start, short, long, _] = &records(&printed.stdout)[..] else {
+            panic!("expected four documents");
+        };
+        let has_speech = |record| {
+            phrases(record, "present")
+                .iter()
+                .any(|phrase| stems(phrase) == "speech recognit")
+        };
+        assert!(has_speech(long), "{long}");
+        assert_eq!(short["kpindex_vector"], start["kpindex_vector"]);
+        assert_ne!(long["kpindex_vector"], start["kpindex_vector"]);
+    }
+}
+
+#[test]
+fn another_language_gets_neither_phrases_nor_a_vector_but_technical_english_does() {
+    let scratch = Scratch::new();
+    let texts = [
+        (
+            "Die Untersuchung zeigt, dass sich Suchmaschinen durch zusätzliche Schlagwörter deutlich verbessern lassen.",
+            false,
+        ),
+        (
+            "Nous présentons une méthode qui améliore la recherche documentaire grâce à des mots-clés engendrés.",
+            false,
+        ),
+        (
+            "Мы предлагаем новый метод, который улучшает поиск документов с помощью ключевых слов.",
+            false,
+        ),
+        ("我们提出了一种利用关键词改进文档检索的新方法。", false),
+        (
+            "Phosphorylation of histone deacetylases attenuates hippocampal neurogenesis",
+            true,
+        ),
+        ("Bayesian nonparametric latent variable models", true),
+    ];
+    scratch.write_json_lines(
+        "mixed",
+        texts.map(|(text, _)| json!({"id": 1, "text": text})),
     );
-    let mut backwards = records(
-        &scratch
-            .run("expand backwards --device cpu --threads 3")
-            .stdout,
+    for generator in ["mask-predict", "one2seq"] {
+        let expanded = records(
+            &scratch
+                .run(&format!("expand mixed --generator {generator}"))
+                .stdout,
+        );
+        for (record, (_, is_english)) in expanded.iter().zip(texts) {
+            let count = phrases(record, "present").len() + phrases(record, "absent").len();
+            assert_eq!(
+                (count > 0, record["kpindex_vector"].is_string()),
+                (is_english, is_english),
+                "{record}"
+            );
+        }
+    }
+}
+
+#[test]
+fn input_that_is_expanded_already_needs_no_runtime_but_the_options_are_still_checked() {
+    let scratch = with_sample();
+    scratch.run("expand sample.jsonl --output ready.jsonl");
+    let build = "build ready.jsonl --index index --generator both";
+    let mut command = scratch.command(build);
+    let output = command
+        .env("ORT_DYLIB_PATH", "missing.so")
+        .env("KPINDEX_CACHE", "cache")
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() && !scratch.path("cache").exists(),
+        "{output:?}"
     );
-    backwards.reverse();
-    assert_eq!(forwards, backwards);
-    assert_eq!(
-        records(&scratch.run("expand alone --device cpu").stdout),
-        forwards[5..6]
+    assert_eq!(scratch.found("crowdsourcing")[0], "s18");
+    scratch.fails(
+        &format!("{build} --model missing"),
+        "neither a folder nor a hub name",
     );
+    scratch.fails(&format!("{build} --model index"), "model.json");
+    if !Path::new("/dev/nvidiactl").exists() {
+        scratch.fails(&format!("{build} --device cuda"), "cannot use CUDA");
+    }
 }
 
 #[test]
@@ -288,6 +421,30 @@ fn scores_follow_the_papers_rules() {
     assert_eq!(scores["absent"]["documents"], 1);
     assert_close(&scores["absent"]["f1_at_5"], 0.0);
     assert_close(&scores["absent"]["f1_at_m"], 2.0 / 7.0);
+    // Of the first three of both kinds, one is right; the last prediction is too.
+    assert_close(&scores["all"]["f1_at_o"], 1.0 / 3.0 / 2.0);
+    assert_close(&scores["all"]["recall_at_k"], 2.0 / 3.0 / 2.0);
+    assert_close(&scores["present"]["f1_at_o"], 2.0 / 3.0 / 2.0);
+    assert_close(
+        &scratch.json("score --gold gold predicted --recall 6")["all"]["recall_at_k"],
+        1.0 / 3.0 / 2.0,
+    );
+    // The kinds are ranked together by their scores.
+    let surer = json!({"id": 2, "present": scored(&["graph"]), "absent": [{"phrase": "tree", "score": 0.6}]});
+    scratch.write_json_lines("surer", [surer]);
+    assert_close(
+        &scratch.json("score --gold gold surer")["all"]["f1_at_o"],
+        0.0,
+    );
+    scratch.write_json_lines(
+        "more",
+        [json!({"id": 1, "text": "", "keyphrases": ["Graphs", "graph", "tree"]})],
+    );
+    let overlap = scratch.json("score --overlap gold more");
+    assert_eq!(
+        (&overlap[0]["shares"], &overlap[1]["shares"]),
+        (&json!([1.0, 0.5]), &json!([0.25, 1.0]))
+    );
     scratch.fails("score --gold gold gold", "gold:1");
     scratch.write_json_lines("others", [json!({"id": 3, "absent": []})]);
     scratch.fails("score --gold gold others", "no id in common");

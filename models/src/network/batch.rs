@@ -15,6 +15,9 @@ pub const POOLING: &str = "pooling";
 /// The input that says where the masks are.
 pub const MASKS: &str = "masks";
 
+/// The bias that gives a weight of exactly 0, and fits in fp16.
+pub const HIDDEN: f32 = -10_000.0;
+
 /// An embedding table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs)]
@@ -24,11 +27,19 @@ pub enum Table {
     Segment,
     /// Which mask of its prompt a token is. Ours, not the backbone's.
     Slot,
+    /// A token's place in One2Seq's target.
+    Step,
 }
 
 impl Table {
     /// Every table, each at the index of its discriminant.
-    pub const ALL: [Self; 4] = [Self::Piece, Self::Position, Self::Segment, Self::Slot];
+    pub const ALL: [Self; 5] = [
+        Self::Piece,
+        Self::Position,
+        Self::Segment,
+        Self::Slot,
+        Self::Step,
+    ];
 
     /// The name of its weight.
     pub fn name(self) -> &'static str {
@@ -37,6 +48,7 @@ impl Table {
             Self::Position => "embeddings.position_embeddings.weight",
             Self::Segment => "embeddings.token_type_embeddings.weight",
             Self::Slot => "head.slot_embeddings.weight",
+            Self::Step => "decoder.position_embeddings.weight",
         }
     }
 }
@@ -108,6 +120,24 @@ impl Lookups {
         lookups
     }
 
+    /// One2Seq's target tokens, each a piece and its step. The sequences are of one length.
+    pub(crate) fn targets(tokens: impl Iterator<Item = (u32, usize)>, sequences: usize) -> Self {
+        let terms = tokens.enumerate().flat_map(|(token, (piece, step))| {
+            [(Table::Piece, piece as usize), (Table::Step, step)].map(|(table, row)| Lookup {
+                token,
+                table,
+                row,
+                factor: 1.0,
+            })
+        });
+        let terms: Vec<Lookup> = terms.collect();
+        Self {
+            length: terms.len() / 2 / sequences,
+            terms,
+            sequences,
+        }
+    }
+
     fn add_token(&mut self, sequence: usize, position: usize, piece: u32, segment: usize) {
         let token = sequence * self.length + position;
         let rows = [
@@ -145,8 +175,6 @@ pub fn attention_bias(
     prompt: usize,
     queries: std::ops::Range<usize>,
 ) -> Tensor {
-    /// Gives a weight of exactly 0, and fits in fp16.
-    const HIDDEN: f32 = -10_000.0;
     let mut bias = Tensor::zeros(&[documents.len(), 1, queries.len(), padded + prompt]);
     let rows = documents
         .iter()

@@ -2,15 +2,16 @@
 
 use std::str::FromStr;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use half::f16;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{BIAS, EMBEDDINGS};
+use super::copying::Copying;
 use super::graph::Attribute::{Float, Int, Ints};
 use super::graph::{Element, Graph, Value};
-use super::{EMBEDDING_NORM, Memory, Ops};
+use super::{Memory, Ops};
 use crate::backbone::Architecture;
 use crate::runtime::Device;
 use crate::weights::{Tensor, Weights};
@@ -51,6 +52,15 @@ impl Precision {
             Device::Cpu => Self::Int8,
             Device::Cuda => Self::Fp16,
         }
+    }
+
+    /// The precision `asked` for, if the device has it, or else the fastest.
+    pub fn for_device(asked: Option<Self>, device: Device) -> Result<Self> {
+        ensure!(
+            device == Device::Cpu || asked != Some(Self::Int8),
+            "CUDA has no int8 kernels for this model"
+        );
+        Ok(asked.unwrap_or(Self::fastest(device)))
     }
 
     /// The length to which a document is padded. It depends on the document alone, and only
@@ -115,16 +125,15 @@ impl<'a> Inference<'a> {
     /// Runs a [`DocumentBatch`](super::batch::DocumentBatch) through every layer. Returns each
     /// layer's states and memory.
     pub fn encode_documents(&mut self) -> Vec<(Value, Memory)> {
+        let (states, memories) = self.states_of_documents();
+        states.into_iter().skip(1).zip(memories).collect()
+    }
+
+    /// The same, with the states that enter the first layer before the others.
+    pub(crate) fn states_of_documents(&mut self) -> (Vec<Value>, Vec<Memory>) {
         let embeddings = self.input(EMBEDDINGS, 3);
         let bias = self.precision.pads().then(|| self.input(BIAS, 4));
-        let mut states = self.norm(&embeddings, EMBEDDING_NORM);
-        (0..self.architecture.layers)
-            .map(|layer| {
-                let memory;
-                (states, memory) = super::layer(self, layer, &states, None, bias.as_ref());
-                (states.clone(), memory)
-            })
-            .collect()
+        super::encode(self, self.architecture.layers, &embeddings, bias.as_ref())
     }
 
     /// `x` times a matrix of small integers, `[inputs, outputs]`, whose columns have `scales`.
@@ -284,5 +293,11 @@ impl Ops for Inference<'_> {
 
     fn pool(&mut self, x: &Value, weights: &Value) -> Value {
         self.graph.op("MatMul", &[weights, x])
+    }
+
+    fn add_copies(&mut self, logits: &Value, copying: &Copying) -> Value {
+        let copies = copying.logits(&mut self.graph);
+        self.graph
+            .op_with("Concat", &[logits, &copies], &[Int("axis", 2)])
     }
 }

@@ -1,10 +1,12 @@
 //! The network, written once against [`Ops`]. Inference and training each implement those.
 
 pub mod batch;
+pub mod copying;
 pub mod graph;
 pub mod inference;
 mod onnx;
 
+use copying::Copying;
 use graph::Value;
 
 /// The present-keyphrase tagger.
@@ -47,6 +49,8 @@ pub trait Ops {
     fn select(&mut self, x: &Value, indices: &Value) -> Value;
     /// The sum of each document's tokens under `weights`, `[documents, 1, tokens]`.
     fn pool(&mut self, x: &Value, weights: &Value) -> Value;
+    /// `logits`, followed by a logit for copying each piece of the document.
+    fn add_copies(&mut self, logits: &Value, copying: &Copying) -> Value;
 }
 
 /// What attention looks at.
@@ -62,8 +66,24 @@ pub fn layer_name(layer: usize) -> String {
     format!("encoder.layer.{layer}.")
 }
 
-/// One BERT layer, whose tokens also attend to `earlier` ones. Returns the new states, and the
-/// memory of these tokens alone.
+/// The backbone's encoder. Returns the states that enter it and those that leave each of its
+/// `layers`, and each layer's memory.
+pub fn encode(
+    ops: &mut impl Ops,
+    layers: usize,
+    embeddings: &Value,
+    bias: Option<&Value>,
+) -> (Vec<Value>, Vec<Memory>) {
+    let (mut states, mut memories) = (vec![ops.norm(embeddings, EMBEDDING_NORM)], Vec::new());
+    for number in 0..layers {
+        let (next, memory) = layer(ops, number, &states[number], None, bias);
+        states.push(next);
+        memories.push(memory);
+    }
+    (states, memories)
+}
+
+/// One layer of the backbone's encoder; see [`block`].
 pub fn layer(
     ops: &mut impl Ops,
     layer: usize,
@@ -71,12 +91,34 @@ pub fn layer(
     earlier: Option<&Memory>,
     bias: Option<&Value>,
 ) -> (Value, Memory) {
-    let name = |part: &str| layer_name(layer) + part;
-    let query = ops.linear(x, &name("attention.self.query"));
-    let own = Memory {
-        keys: ops.linear(x, &name("attention.self.key")),
-        values: ops.linear(x, &name("attention.self.value")),
-    };
+    block(ops, &layer_name(layer), x, earlier, bias, None)
+}
+
+/// A block's attention to its own sequence.
+pub(crate) const SELF_ATTENTION: &str = "attention";
+/// The attention of an encoder-decoder's block to the document.
+pub(crate) const CROSS_ATTENTION: &str = "crossattention";
+
+/// The keys and values of `x` for one `attention` of the block at `prefix`.
+pub(crate) fn memory(ops: &mut impl Ops, prefix: &str, attention: &str, x: &Value) -> Memory {
+    Memory {
+        keys: ops.linear(x, &format!("{prefix}{attention}.self.key")),
+        values: ops.linear(x, &format!("{prefix}{attention}.self.value")),
+    }
+}
+
+/// The Transformer block of every model, under BERT's names. Its tokens attend to `earlier` ones
+/// and to themselves, and then, in an encoder-decoder, to the `source` under its bias. Returns the
+/// new states, and the memory of the earlier tokens and these.
+pub(crate) fn block(
+    ops: &mut impl Ops,
+    prefix: &str,
+    x: &Value,
+    earlier: Option<&Memory>,
+    bias: Option<&Value>,
+    source: Option<(&Memory, &Value)>,
+) -> (Value, Memory) {
+    let own = memory(ops, prefix, SELF_ATTENTION, x);
     let visible = earlier.map_or_else(
         || own.clone(),
         |earlier| Memory {
@@ -84,35 +126,48 @@ pub fn layer(
             values: ops.append(&earlier.values, &own.values),
         },
     );
-    let context = ops.attention(&query, &visible, bias);
-    let x = ops.linear_add_norm(
-        &context,
-        &name("attention.output.dense"),
-        x,
-        &name("attention.output.LayerNorm"),
-    );
+    let attentions = std::iter::once((SELF_ATTENTION, &visible, bias))
+        .chain(source.map(|(memory, bias)| (CROSS_ATTENTION, memory, Some(bias))));
+    let x = attentions.fold(x.clone(), |x, (attention, memory, bias)| {
+        let name = |part: &str| format!("{prefix}{attention}.{part}");
+        let query = ops.linear(&x, &name("self.query"));
+        let context = ops.attention(&query, memory, bias);
+        ops.linear_add_norm(
+            &context,
+            &name("output.dense"),
+            &x,
+            &name("output.LayerNorm"),
+        )
+    });
+    let name = |part: &str| format!("{prefix}{part}");
     let inner = ops.linear_gelu(&x, &name("intermediate.dense"));
     (
         ops.linear_add_norm(&inner, &name("output.dense"), &x, &name("output.LayerNorm")),
-        own,
+        visible,
     )
 }
 
-/// The shape of every weight that [`layer`] reads.
-pub(crate) fn layer_shapes(layer: usize, width: usize, inner: usize) -> Vec<(String, Vec<usize>)> {
-    let parts: [(&str, &[usize]); 8] = [
-        ("attention.self.query", &[width, width]),
-        ("attention.self.key", &[width, width]),
-        ("attention.self.value", &[width, width]),
-        ("attention.output.dense", &[width, width]),
-        ("attention.output.LayerNorm", &[width]),
-        ("intermediate.dense", &[inner, width]),
-        ("output.dense", &[width, inner]),
-        ("output.LayerNorm", &[width]),
+/// The shape of every weight that a [`block`] with these `attentions` reads.
+pub(crate) fn block_shapes(
+    prefix: &str,
+    attentions: &[&str],
+    width: usize,
+    inner: usize,
+) -> Vec<(String, Vec<usize>)> {
+    let of_attention = attentions.iter().flat_map(|attention| {
+        ["self.query", "self.key", "self.value", "output.dense"]
+            .map(|part| (format!("{attention}.{part}"), vec![width, width]))
+            .into_iter()
+            .chain([(format!("{attention}.output.LayerNorm"), vec![width])])
+    });
+    let others = [
+        ("intermediate.dense".to_owned(), vec![inner, width]),
+        ("output.dense".to_owned(), vec![width, inner]),
+        ("output.LayerNorm".to_owned(), vec![width]),
     ];
-    parts
-        .iter()
-        .flat_map(|(part, shape)| weight_and_bias(&(layer_name(layer) + part), shape))
+    of_attention
+        .chain(others)
+        .flat_map(|(part, shape)| weight_and_bias(&format!("{prefix}{part}"), &shape))
         .collect()
 }
 

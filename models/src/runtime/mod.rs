@@ -11,7 +11,8 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
-use ort::session::SessionInputValue;
+use ort::memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType};
+use ort::session::{SessionInputValue, SessionOutputs};
 use ort::value::{DynValue, TensorRef};
 use rustc_hash::FxHashMap;
 
@@ -33,6 +34,14 @@ impl Device {
         match self {
             Self::Cpu => 384,
             Self::Cuda => 32_768,
+        }
+    }
+
+    /// How many documents to hand a worker at once, so that it can form full batches.
+    pub fn chunk_size(self) -> usize {
+        match self {
+            Self::Cpu => 48,
+            Self::Cuda => 1024,
         }
     }
 
@@ -147,7 +156,29 @@ pub type Inputs<'a> = Vec<(&'a str, Input<'a>)>;
 /// The named results of one run.
 pub struct Outputs(FxHashMap<String, DynValue>);
 
+impl From<SessionOutputs<'_>> for Outputs {
+    fn from(outputs: SessionOutputs) -> Self {
+        let owned = outputs
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value));
+        Self(owned.collect())
+    }
+}
+
 impl Outputs {
+    /// Takes in `newer` outputs, in place of those with the same names.
+    pub fn update(&mut self, newer: Self) {
+        self.0.extend(newer.0);
+    }
+
+    /// Every output, as an input of the same name.
+    pub fn as_inputs(&self) -> Inputs<'_> {
+        let named = self.0.iter();
+        named
+            .map(|(name, value)| (name.as_str(), Input::Output(value)))
+            .collect()
+    }
+
     /// The output `name`, to be handed to another graph.
     pub fn value(&self, name: &str) -> Result<&DynValue> {
         self.0
@@ -168,7 +199,7 @@ impl Outputs {
 
 /// A loaded graph. It uses one core: callers keep a session for each worker, which scales better
 /// than threads within an operator.
-pub struct Session(ort::session::Session);
+pub struct Session(ort::session::Session, Device);
 
 impl Session {
     /// Loads a serialised ONNX model.
@@ -191,16 +222,13 @@ impl Session {
                 .with_execution_providers([provider])
                 .map_err(plain)?;
         }
-        Ok(Self(builder.commit_from_memory(onnx)?))
+        Ok(Self(builder.commit_from_memory(onnx)?, device))
     }
 
     /// Computes every output. Inputs that the graph does not have are passed over.
     pub fn run(&mut self, inputs: Inputs) -> Result<Outputs> {
         let mut values: Vec<(Cow<str>, SessionInputValue)> = Vec::with_capacity(inputs.len());
-        for (name, input) in inputs {
-            if !self.0.inputs().iter().any(|known| known.name() == name) {
-                continue;
-            }
+        for (name, input) in self.known(inputs) {
             let value = match input {
                 Input::Tensor(tensor) => {
                     TensorRef::from_array_view((tensor.shape.clone(), &tensor.data[..]))?.into()
@@ -213,12 +241,41 @@ impl Session {
             };
             values.push((name.into(), value));
         }
-        let outputs = self.0.run(values)?;
-        Ok(Outputs(
-            outputs
-                .into_iter()
-                .map(|(name, value)| (name.to_owned(), value))
-                .collect(),
-        ))
+        Ok(self.0.run(values)?.into())
+    }
+
+    /// Like [`Self::run`], but only the outputs that are `read` leave the device. The others can
+    /// be handed to another run.
+    pub fn run_on_device(&mut self, inputs: Inputs, read: &[&str]) -> Result<Outputs> {
+        let mut binding = self.0.create_binding()?;
+        for (name, input) in self.known(inputs) {
+            // Bound as copies of our own: `ort` deadlocks when it copies a borrowed tensor itself.
+            match input {
+                Input::Tensor(Tensor { shape, data }) => binding.bind_input(
+                    name,
+                    &ort::value::Tensor::from_array((shape.clone(), data.clone()))?,
+                ),
+                Input::Indices(indices) => binding.bind_input(
+                    name,
+                    &ort::value::Tensor::from_array(([indices.len()], indices.to_vec()))?,
+                ),
+                Input::Sequence(_) => bail!("no graph with a cache takes token ids"),
+                Input::Output(value) => binding.bind_input(name, value),
+            }?;
+        }
+        for output in self.0.outputs() {
+            let place = match self.1 {
+                Device::Cuda if !read.contains(&output.name()) => AllocationDevice::CUDA,
+                _ => AllocationDevice::CPU,
+            };
+            let memory = MemoryInfo::new(place, 0, AllocatorType::Device, MemoryType::Default)?;
+            binding.bind_output_to_device(output.name(), &memory)?;
+        }
+        Ok(self.0.run_binding(&binding)?.into())
+    }
+
+    fn known<'a>(&self, mut inputs: Inputs<'a>) -> Inputs<'a> {
+        inputs.retain(|(name, _)| self.0.inputs().iter().any(|known| known.name() == *name));
+        inputs
     }
 }

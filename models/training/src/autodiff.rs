@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use kpindex_models::backbone::Architecture;
+use kpindex_models::network::copying::Copying;
 use kpindex_models::network::graph::Attribute::{Float, Int, Ints};
 use kpindex_models::network::graph::{Element, Graph, Value};
 use kpindex_models::network::{Memory, Ops};
@@ -24,8 +25,9 @@ pub(crate) struct Differentiable<'a> {
     pub graph: Graph,
     /// The inputs that hold weights, by name.
     pub parameters: BTreeMap<String, Value>,
-    /// The inputs that want a dropout mask in the shape of the states. `None` turns dropout off.
-    pub dropout_inputs: Option<Vec<String>>,
+    /// The inputs that want a dropout mask in the shape of the states.
+    pub dropout_inputs: Vec<String>,
+    has_dropout: bool,
     architecture: &'a Architecture,
     weights: &'a Weights,
     tape: Vec<Record>,
@@ -33,11 +35,11 @@ pub(crate) struct Differentiable<'a> {
 
 impl<'a> Differentiable<'a> {
     pub fn new(architecture: &'a Architecture, weights: &'a Weights, dropout: bool) -> Self {
-        let dropout_inputs = dropout.then(Vec::new);
         Self {
             graph: Graph::default(),
             parameters: BTreeMap::new(),
-            dropout_inputs,
+            dropout_inputs: Vec::new(),
+            has_dropout: dropout,
             architecture,
             weights,
             tape: Vec::new(),
@@ -98,13 +100,29 @@ impl<'a> Differentiable<'a> {
         })
     }
 
+    fn concatenate(&mut self, first: &Value, second: &Value, axis: i64) -> Value {
+        let result = self
+            .graph
+            .op_with("Concat", &[first, second], &[Int("axis", axis)]);
+        let lengths = [first, second].map(|x| {
+            self.graph
+                .op_with("Shape", &[x], &[Int("start", axis), Int("end", axis + 1)])
+        });
+        self.record(&[first, second], result, move |graph, gradient| {
+            let lengths = graph.op_with("Concat", &[&lengths[0], &lengths[1]], &[Int("axis", 0)]);
+            graph
+                .node::<2>("Split", &[gradient, &lengths], &[Int("axis", axis)])
+                .into()
+        })
+    }
+
     fn dropout(&mut self, x: Value) -> Value {
-        let Some(inputs) = &mut self.dropout_inputs else {
+        if !self.has_dropout {
             return x;
-        };
-        let name = format!("dropout.{}", inputs.len());
+        }
+        let name = format!("dropout.{}", self.dropout_inputs.len());
         let mask = self.graph.input(&name, Element::F32, 3);
-        inputs.push(name);
+        self.dropout_inputs.push(name);
         let result = self.graph.op("Mul", &[&x, &mask]);
         self.record(&[&x], result, move |graph, gradient| {
             vec![graph.op("Mul", &[gradient, &mask])]
@@ -255,19 +273,7 @@ impl Ops for Differentiable<'_> {
     }
 
     fn append(&mut self, first: &Value, second: &Value) -> Value {
-        let result = self
-            .graph
-            .op_with("Concat", &[first, second], &[Int("axis", 1)]);
-        let lengths = [first, second].map(|x| {
-            self.graph
-                .op_with("Shape", &[x], &[Int("start", 1), Int("end", 2)])
-        });
-        self.record(&[first, second], result, move |graph, gradient| {
-            let lengths = graph.op_with("Concat", &[&lengths[0], &lengths[1]], &[Int("axis", 0)]);
-            graph
-                .node::<2>("Split", &[gradient, &lengths], &[Int("axis", 1)])
-                .into()
-        })
+        self.concatenate(first, second, 1)
     }
 
     fn select(&mut self, x: &Value, indices: &Value) -> Value {
@@ -292,5 +298,26 @@ impl Ops for Differentiable<'_> {
         self.record(&[x], result, move |graph, gradient| {
             vec![product(graph, &weights, gradient, TRANSPOSE_LEFT, 1.0)]
         })
+    }
+
+    fn add_copies(&mut self, logits: &Value, copying: &Copying) -> Value {
+        let copies = copying.logits(&mut self.graph);
+        let Copying {
+            query,
+            keys,
+            features,
+            ..
+        } = copying.clone();
+        let inputs = [&copying.query, &copying.keys, &copying.gates];
+        let copies = self.record(&inputs, copies, move |graph, gradient| {
+            let rows = graph.op_integers("Unsqueeze", gradient, &[2]);
+            let of_gates = product(graph, &rows, &features, TRANSPOSE_RIGHT, 1.0);
+            vec![
+                graph.op("MatMul", &[gradient, &keys]),
+                product(graph, gradient, &query, TRANSPOSE_LEFT, 1.0),
+                graph.op_integers("Squeeze", &of_gates, &[2]),
+            ]
+        });
+        self.concatenate(logits, &copies, 2)
     }
 }

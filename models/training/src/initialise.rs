@@ -16,7 +16,7 @@ use crate::recipe::Recipe;
 use crate::schedule;
 
 /// Uniform noise of this reach has BERT's standard deviation, 0.02.
-const NOISE: f32 = 0.035;
+pub(crate) const NOISE: f32 = 0.035;
 
 /// Adds heads to the backbone. The mask head covers the pieces that fill masks most often. It
 /// starts from their embeddings, with their log frequencies as its bias.

@@ -6,22 +6,34 @@ mod bank;
 mod calibrate;
 mod checkpoint;
 mod example;
+mod fit;
+mod gradient;
 mod initialise;
+mod lessons;
+mod mask_predict;
 mod objective;
+mod one2seq;
 mod optimizer;
+mod predict;
 pub mod recipe;
 mod run;
 mod schedule;
+mod spans;
 mod stock;
 mod trainer;
+mod transfer;
 mod validate;
+pub mod wikitext;
 mod workers;
 
+pub use predict::{predict, score, score_each};
 pub use run::{Job, train};
-pub use validate::Report;
+
+/// The memory for the states of documents that One2Seq will meet again.
+const REMEMBERED_BYTES: usize = 2 << 30;
 
 /// A document with its keyphrases.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 #[expect(missing_docs)]
 pub struct LabelledDocument {
     pub title: String,

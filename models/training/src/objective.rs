@@ -1,20 +1,20 @@
-//! The training graph: document and prompt in one sequence as in the paper, the losses, and
+//! Mask-predict's training graph: document and prompt in one sequence as in the paper, the losses, and
 //! their gradients.
 
 use anyhow::Result;
-use kpindex_models::network::batch::{self, BIAS, EMBEDDINGS, Lookups, MASKS, POOLING, Table};
+use kpindex_models::network::batch::{self, BIAS, EMBEDDINGS, Lookups, MASKS, POOLING};
 use kpindex_models::network::graph::{Element, Graph, Value};
 use kpindex_models::network::{self, EMBEDDING_NORM, Ops, TAGS, Tag};
 use kpindex_models::predictor::Predictor;
 use kpindex_models::prompt::Prompt;
-use kpindex_models::runtime::{Input, Inputs, Outputs, Session};
-use kpindex_models::weights::{Tensor, Weights};
-use rand::Rng;
-use rand_chacha::ChaCha8Rng;
+use kpindex_models::runtime::{Input, Session};
+use kpindex_models::weights::Tensor;
 
 use crate::autodiff::{Differentiable, row_dots};
 use crate::example::{Example, Sample};
+use crate::gradient::{Evaluation, Feed, GradientGraph, Loss};
 use crate::recipe::Training;
+use crate::schedule::MicroBatch;
 use crate::stock::StockOutputs;
 
 /// The paper's three tasks, then the pull towards the stock vector.
@@ -25,48 +25,23 @@ pub(crate) type PerTask = [f32; TASKS.len()];
 
 const PROMPT_EMBEDDINGS: &str = "prompt_embeddings";
 
-fn gradient_name(input: &str) -> String {
-    format!("gradient.{input}")
-}
-
 /// The graph, and what it must be fed beside the samples.
 pub(crate) struct Objective {
-    pub onnx: Vec<u8>,
-    parameters: Vec<String>,
-    dropout_inputs: Vec<String>,
+    pub graph: GradientGraph,
     training: Training,
 }
 
-/// The samples that a worker takes at once.
-pub(crate) struct MicroBatch<'a> {
-    /// Each sample with its example, and that example's number.
-    pub samples: Vec<(usize, &'a Example, Sample)>,
-    /// For dropout.
-    pub rng: ChaCha8Rng,
-}
+/// A sample with its example, and that example's number.
+pub(crate) type Drawn<'a> = (usize, &'a Example, Sample);
 
-impl MicroBatch<'_> {
-    /// How many terms each loss sums.
-    pub fn counts(&self) -> PerTask {
-        let words: usize = self
-            .samples
-            .iter()
-            .map(|(_, example, _)| example.tags.len())
-            .sum();
-        let masks: usize = self
-            .samples
-            .iter()
-            .map(|(_, _, sample)| sample.fill.len())
-            .sum();
-        [words, words, masks, self.samples.len()].map(|count| count as f32)
-    }
-}
-
-/// The result of a micro-batch.
-pub(crate) struct Evaluation {
-    pub outputs: Outputs,
-    /// The embedding inputs, by name.
-    lookups: Vec<(&'static str, Lookups)>,
+/// How many terms each loss sums.
+pub(crate) fn counts(samples: &[Drawn]) -> PerTask {
+    let words: usize = samples
+        .iter()
+        .map(|(_, example, _)| example.tags.len())
+        .sum();
+    let masks: usize = samples.iter().map(|(_, _, sample)| sample.fill.len()).sum();
+    [words, words, masks, samples.len()].map(|count| count as f32)
 }
 
 impl Objective {
@@ -102,35 +77,24 @@ impl Objective {
         ];
 
         let losses = [cross_entropy, cross_entropy, cross_entropy, cosine_distance];
-        let seeds: Vec<_> = (TASKS.iter().zip(results).zip(losses))
+        let losses: Vec<_> = (TASKS.iter().zip(results).zip(losses))
             .map(|((task, result), loss)| {
                 let graph = &mut ops.graph;
                 let target = graph.input(&format!("target.{task}"), Element::F32, 3);
-                let factor = graph.input(&format!("factor.{task}"), Element::F32, 1);
                 let (terms, gradient) = loss(graph, &result, &target);
                 graph.output(task, &result, Element::F32);
-                graph.output(&format!("loss.{task}"), &terms, Element::F32);
-                (result, graph.op("Mul", &[&gradient, &factor]))
+                Loss {
+                    task,
+                    result,
+                    terms,
+                    gradient,
+                }
             })
             .collect();
-        let gradients = ops.backward(seeds);
-
-        let trained = ops
-            .parameters
-            .iter()
-            .map(|(name, value)| (name.as_str(), value))
-            .filter(|(name, _)| predictor.trains(name));
-        let embedded = [(PROMPT_EMBEDDINGS, &prompts)]
-            .into_iter()
-            .chain((frozen_layers == 0).then_some((EMBEDDINGS, &documents)));
-        for (name, value) in trained.chain(embedded) {
-            ops.graph
-                .output(&gradient_name(name), &gradients[value], Element::F32);
-        }
+        let mut embeddings = vec![(PROMPT_EMBEDDINGS, prompts)];
+        embeddings.extend((frozen_layers == 0).then_some((EMBEDDINGS, documents)));
         Self {
-            onnx: ops.graph.into_bytes(),
-            parameters: ops.parameters.into_keys().collect(),
-            dropout_inputs: ops.dropout_inputs.unwrap_or_default(),
+            graph: GradientGraph::new(ops, losses, &embeddings, |name| predictor.trains(name)),
             training: training.clone(),
         }
     }
@@ -141,8 +105,8 @@ impl Objective {
         session: &mut Session,
         predictor: &Predictor,
         stock: &StockOutputs,
-        micro_batch: &MicroBatch,
-        factors: PerTask,
+        micro_batch: &MicroBatch<Drawn>,
+        factors: &[f32],
     ) -> Result<Evaluation> {
         let weights = &predictor.backbone.weights;
         let samples = &micro_batch.samples;
@@ -184,54 +148,26 @@ impl Objective {
                 stock.frozen_states(&numbers, document_length),
             ));
         }
+        let targets = self.targets(predictor, stock, micro_batch, length);
         tensors.extend(
-            lookups
-                .iter()
-                .map(|(name, lookups)| ((*name).to_owned(), lookups.sum(weights))),
+            TASKS
+                .map(|task| format!("target.{task}"))
+                .into_iter()
+                .zip(targets),
         );
-        for ((task, target), factor) in TASKS
-            .iter()
-            .zip(self.targets(predictor, stock, micro_batch, length))
-            .zip(factors)
-        {
-            tensors.push((format!("target.{task}"), target));
-            tensors.push((
-                format!("factor.{task}"),
-                Tensor {
-                    shape: vec![1],
-                    data: vec![factor],
-                },
-            ));
-        }
-        let (mut rng, kept) = (micro_batch.rng.clone(), 1.0 - self.training.dropout);
-        for name in &self.dropout_inputs {
-            let mut mask = Tensor::zeros(&states_shape);
-            mask.data.fill_with(|| {
-                if rng.random::<f32>() < kept {
-                    kept.recip()
-                } else {
-                    0.0
-                }
-            });
-            tensors.push((name.clone(), mask));
-        }
-
+        let shapes = std::iter::repeat(states_shape);
+        tensors.extend(self.graph.dropout_masks(
+            shapes,
+            self.training.dropout,
+            micro_batch.rng.clone(),
+        ));
         let masks = batch::mask_indices(&prompts, document_length, length);
-        let mut inputs: Inputs = vec![(MASKS, Input::Indices(&masks))];
-        inputs.extend(
-            tensors
-                .iter()
-                .map(|(name, tensor)| (name.as_str(), Input::Tensor(tensor))),
-        );
-        inputs.extend(
-            self.parameters
-                .iter()
-                .map(|name| (name.as_str(), Input::Tensor(&weights[name]))),
-        );
-        Ok(Evaluation {
-            outputs: session.run(inputs)?,
+        let feed = Feed {
             lookups,
-        })
+            tensors,
+            others: vec![(MASKS, Input::Indices(&masks))],
+        };
+        self.graph.run(session, weights, feed, factors)
     }
 
     /// For the classifiers, each row holds its class weight at its class; rows of zeros count
@@ -240,7 +176,7 @@ impl Objective {
         &self,
         predictor: &Predictor,
         stock: &StockOutputs,
-        micro_batch: &MicroBatch,
+        micro_batch: &MicroBatch<Drawn>,
         length: usize,
     ) -> [Tensor; 4] {
         let samples = &micro_batch.samples;
@@ -276,38 +212,6 @@ impl Objective {
             mask.data[row * classes + predictor.vocabulary.class(piece)] = 1.0;
         }
         [present, keyword, mask, anchor]
-    }
-}
-
-impl Evaluation {
-    /// Each loss, summed over the micro-batch.
-    pub fn losses(&self) -> Result<PerTask> {
-        let mut sums = PerTask::default();
-        for (sum, task) in sums.iter_mut().zip(TASKS) {
-            *sum = self.outputs.floats(&format!("loss.{task}"))?.iter().sum();
-        }
-        Ok(sums)
-    }
-
-    /// Adds this micro-batch's share to `gradients`, which has a tensor for each trained weight.
-    pub fn add_gradients(&self, gradients: &mut Weights) -> Result<()> {
-        for (name, sum) in gradients.iter_mut() {
-            let Some(table) = Table::ALL.into_iter().find(|table| table.name() == name) else {
-                sum.add_to_row(0, self.outputs.floats(&gradient_name(name))?, 1.0);
-                continue;
-            };
-            for (input, lookups) in &self.lookups {
-                let (gradient, width) = (self.outputs.floats(&gradient_name(input))?, sum.width());
-                for term in lookups.terms.iter().filter(|term| term.table == table) {
-                    sum.add_to_row(
-                        term.row,
-                        &gradient[term.token * width..][..width],
-                        term.factor,
-                    );
-                }
-            }
-        }
-        Ok(())
     }
 }
 

@@ -16,7 +16,7 @@ pub(crate) struct Moments {
 }
 
 /// The factor that shortens `gradients` to the largest norm allowed; not finite if they are not.
-pub(crate) fn clipping(gradients: &Weights) -> f32 {
+pub(crate) fn clipping(gradients: &Weights, training: &Training) -> f32 {
     // Summed in a fixed order, so that the thread count cannot change the result.
     let squares: Vec<f32> = gradients
         .par_iter()
@@ -24,7 +24,7 @@ pub(crate) fn clipping(gradients: &Weights) -> f32 {
         .collect();
     let norm = squares.iter().sum::<f32>().sqrt();
     if norm.is_finite() {
-        (MAX_GRADIENT_NORM / norm).min(1.0)
+        (training.max_gradient_norm.unwrap_or(MAX_GRADIENT_NORM) / norm).min(1.0)
     } else {
         norm
     }
@@ -74,9 +74,10 @@ impl Update<'_> {
             .zip(trained(weights, gradients))
             .zip(means)
             .collect();
+        let betas = (BETAS.0, self.training.beta2.unwrap_or(BETAS.1));
         let corrections = (
-            1.0 - BETAS.0.powi(self.step as i32),
-            1.0 - BETAS.1.powi(self.step as i32),
+            1.0 - betas.0.powi(self.step as i32),
+            1.0 - betas.1.powi(self.step as i32),
         );
         tensors
             .into_par_iter()
@@ -92,8 +93,8 @@ impl Update<'_> {
                     weight.data.iter_mut().zip(&gradient.data).zip(means)
                 {
                     let gradient = gradient * gradient_factor;
-                    *first = BETAS.0 * *first + (1.0 - BETAS.0) * gradient;
-                    *second = BETAS.1 * *second + (1.0 - BETAS.1) * gradient * gradient;
+                    *first = betas.0 * *first + (1.0 - betas.0) * gradient;
+                    *second = betas.1 * *second + (1.0 - betas.1) * gradient * gradient;
                     *weight = kept * *weight
                         - rate / corrections.0 * *first
                             / ((*second / corrections.1).sqrt() + EPSILON);

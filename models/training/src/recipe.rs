@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use kpindex_models::folder::Kind;
 use kpindex_models::network::inference::Precision;
+use kpindex_models::one2seq::Sizes;
 use kpindex_models::predictor::Settings;
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +15,24 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 #[expect(missing_docs)]
 pub struct Recipe {
+    #[serde(default)]
+    pub generator: Kind,
+    #[serde(default)]
+    pub stage: Stage,
     /// A folder beside the recipe, or a hub name.
     #[serde(default = "default_backbone")]
     pub backbone: String,
+    /// Starts an encoder-decoder from random weights, with these sizes.
+    pub random: Option<Sizes>,
+    #[serde(default)]
     pub data: Data,
+    /// A run that starts from a model keeps that model's.
+    #[serde(default = "default_model")]
     pub model: Settings,
+    #[serde(default)]
+    pub lessons: Lessons,
+    #[serde(default)]
+    pub adaptation: Adaptation,
     pub training: Training,
     #[serde(default)]
     pub validation: Validation,
@@ -32,19 +47,133 @@ fn default_backbone() -> String {
     kpindex_models::backbone::DEFAULT.into()
 }
 
-/// Files of documents with keyphrases.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+fn default_model() -> Settings {
+    Settings {
+        window: 128,
+        frozen_layers: 0,
+        prompt: Default::default(),
+    }
+}
+
+/// The three stages of Meng et al. (2023), which differ in where the targets come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    /// The phrases that Wikipedia's editors marked.
+    PreTraining,
+    /// Those that a model finds in unlabelled documents, and spans of them.
+    Adaptation,
+    /// The documents' own keyphrases.
+    #[default]
+    FineTuning,
+}
+
+/// Where the documents are.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[expect(missing_docs)]
 pub struct Data {
-    pub train: PathBuf,
-    pub valid: PathBuf,
-    /// Trains on the first so many documents only.
+    pub train: Paths,
+    pub valid: Paths,
+    /// Passes over the first so many training documents.
+    pub skip: usize,
+    /// Trains on so many only.
     pub limit: Option<usize>,
+    /// Passes over the first so many validation documents.
+    pub valid_skip: usize,
+    /// Validates on so many only.
+    pub valid_limit: Option<usize>,
+    /// The most passages to take from each Wikipedia article, from its start.
+    pub passages_per_article: Option<usize>,
+}
+
+/// One path, or a list of them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a path or a list of paths")]
+#[expect(missing_docs)]
+pub enum Paths {
+    One(PathBuf),
+    Many(Vec<PathBuf>),
+}
+
+impl Default for Paths {
+    fn default() -> Self {
+        Self::Many(Vec::new())
+    }
+}
+
+impl Paths {
+    /// Each of them, starting from `folder`.
+    pub fn below(&self, folder: &Path) -> Vec<PathBuf> {
+        match self {
+            Self::One(path) => vec![folder.join(path)],
+            Self::Many(paths) => paths.iter().map(|path| folder.join(path)).collect(),
+        }
+    }
+}
+
+/// How targets are drawn. The defaults are those of Meng et al.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lessons {
+    /// The most phrases in a target.
+    pub max_phrases: usize,
+    /// The most words in a drawn phrase.
+    pub max_phrase_words: usize,
+    /// The share of Wikipedia's present phrases that are hidden in the text.
+    pub phrase_masking_rate: f32,
+    /// The share of a text's words that are hidden as random spans.
+    pub random_span_rate: f32,
+    /// The share of Wikipedia's passages that come as documents do in use: with nothing hidden,
+    /// and without the prefix that counts the phrases.
+    pub plain_share: f32,
+}
+
+impl Default for Lessons {
+    fn default() -> Self {
+        Self {
+            max_phrases: 16,
+            max_phrase_words: 8,
+            phrase_masking_rate: 0.1,
+            random_span_rate: 0.05,
+            plain_share: 0.0,
+        }
+    }
+}
+
+/// What adaptation learns from. The three weights are relative to their sum.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Adaptation {
+    /// How often the documents are labelled and learnt.
+    pub rounds: usize,
+    /// The weight of the phrases that the model itself finds.
+    pub transfer_labels: f32,
+    /// That of hidden spans.
+    pub random_spans: f32,
+    /// That of noun phrases.
+    pub noun_phrases: f32,
+    /// The beam that finds the transfer labels.
+    pub beam: usize,
+    /// The most labels that a document gets.
+    pub max_labels: usize,
+}
+
+impl Default for Adaptation {
+    fn default() -> Self {
+        Self {
+            rounds: 1,
+            transfer_labels: 1.0,
+            random_spans: 1.0,
+            noun_phrases: 0.0,
+            beam: 1,
+            max_labels: 8,
+        }
+    }
 }
 
 /// Everything that decides the trained weights, beside the data and the model's settings. The
-/// defaults are the paper's.
+/// defaults are those of the mask-predict paper.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs)]
@@ -66,10 +195,20 @@ pub struct Training {
     pub keyword_class_weight: f32,
     /// The weight of 1 − cosine between the document's vector and the stock backbone's.
     pub anchor_weight: f32,
-    /// The most pieces that a mask can take.
+    /// The most pieces that a mask, or the head of One2Seq's prefix LM, can take.
+    #[serde(alias = "head_pieces")]
     pub mask_pieces: usize,
     /// The precision of frozen layers and stock vectors. By default, the device's fastest.
     pub frozen_precision: Option<Precision>,
+    /// By default, 0.999.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beta2: Option<f32>,
+    /// By default, 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_gradient_norm: Option<f32>,
+    /// For One2Seq.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_smoothing: Option<f32>,
 }
 
 impl Default for Training {
@@ -90,6 +229,9 @@ impl Default for Training {
             anchor_weight: 0.0,
             mask_pieces: usize::MAX,
             frozen_precision: None,
+            beta2: None,
+            max_gradient_norm: None,
+            label_smoothing: None,
         }
     }
 }
@@ -139,6 +281,11 @@ impl Default for Export {
 }
 
 impl Recipe {
+    /// About how many words of a document fit the window.
+    pub fn window_words(&self) -> usize {
+        self.model.window * 2 / 3
+    }
+
     /// Reads and checks a recipe.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
@@ -150,9 +297,49 @@ impl Recipe {
         read().with_context(|| format!("cannot read the recipe {}", path.display()))
     }
 
-    fn check(&self) -> Result<()> {
-        let (training, validation) = (&self.training, &self.validation);
+    /// Refuses settings that cannot work.
+    pub fn check(&self) -> Result<()> {
+        let Self {
+            training,
+            validation,
+            lessons,
+            adaptation,
+            ..
+        } = self;
+        let is_one2seq = self.generator == Kind::One2Seq;
+        ensure!(
+            is_one2seq || self.random.is_none(),
+            "[random] is for the generator one2seq"
+        );
+        let mix = [
+            adaptation.transfer_labels,
+            adaptation.random_spans,
+            adaptation.noun_phrases,
+        ];
+        ensure!(
+            mix.iter()
+                .all(|weight| (0.0..f32::INFINITY).contains(weight))
+                && mix.iter().sum::<f32>() > 0.0,
+            "the weights of transfer labels, random spans and noun phrases must be 0 or more, and not all 0"
+        );
+        ensure!(
+            is_one2seq || adaptation.transfer_labels > 0.0,
+            "mask-predict needs transfer labels, to fit its rankers on"
+        );
+        ensure!(
+            (0.0..=1.0).contains(&lessons.plain_share),
+            "plain_share must be from 0 to 1"
+        );
+        ensure!(
+            training.max_gradient_norm.is_none_or(|norm| norm > 0.0),
+            "max_gradient_norm must be above 0"
+        );
         for (name, count) in [
+            ("max_phrases", lessons.max_phrases),
+            ("max_phrase_words", lessons.max_phrase_words),
+            ("rounds", adaptation.rounds),
+            ("beam", adaptation.beam),
+            ("max_labels", adaptation.max_labels),
             ("epochs", training.epochs),
             ("shuffles", training.shuffles),
             ("batch_size", training.batch_size),
@@ -178,6 +365,10 @@ impl Recipe {
             ("warmup", training.warmup),
             ("weight_decay", training.weight_decay),
             ("dropout", training.dropout),
+            ("beta2", training.beta2.unwrap_or(0.0)),
+            ("label_smoothing", training.label_smoothing.unwrap_or(0.0)),
+            ("phrase_masking_rate", lessons.phrase_masking_rate),
+            ("random_span_rate", lessons.random_span_rate),
         ] {
             ensure!(
                 (0.0..1.0).contains(&share),

@@ -1,211 +1,92 @@
-//! A training run, from labelled documents to a model folder.
+//! A training run, from documents to a model folder.
 
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use kpindex_models::backbone::{Backbone, Checksums};
-use kpindex_models::download::{Source, sha256};
-use kpindex_models::network::inference::Precision;
+use kpindex_models::download::Source;
+use kpindex_models::folder::{Kind, ModelFiles, check_destination};
 use kpindex_models::runtime::Device;
-use rayon::prelude::*;
 
-use crate::checkpoint::Checkpoints;
-use crate::example::Example;
-use crate::objective::{PerTask, TASKS};
-use crate::recipe::Recipe;
-use crate::stock::{StockOutputs, StockPass};
-use crate::trainer::Trainer;
-use crate::validate::{Report, Validator};
-use crate::{LabelledDocument, Monitor, bank, initialise, schedule};
-use kpindex_models::model::Model;
-use kpindex_models::predictor::Settings;
+use crate::recipe::{Recipe, Stage};
+use crate::{LabelledDocument, Monitor, mask_predict, one2seq, transfer};
 
 /// What to train, on what, and where to put it.
+#[derive(Clone, Copy)]
 #[expect(missing_docs)]
 pub struct Job<'a> {
     pub recipe: &'a Recipe,
+    /// The model to go on from, instead of the recipe's backbone.
+    pub start: Option<&'a ModelFiles>,
+    /// The model that gives adaptation its first labels, if that is not the start.
+    pub teacher: Option<&'a ModelFiles>,
+    /// For pre-training, passages with their marked phrases. Adaptation ignores the keyphrases.
     pub train: &'a [LabelledDocument],
+    /// Only fine-tuning needs any.
     pub valid: &'a [LabelledDocument],
     /// The model folder.
     pub output: &'a Path,
-    /// The folder for the checkpoint and the stock backbone's outputs.
+    /// The folder for the checkpoint and all else that a resumed run need not compute again.
     pub checkpoints: &'a Path,
     pub device: Device,
-    /// Pauses, with a checkpoint, once so many steps are done.
+    /// Pauses, with a checkpoint, once so many steps of a round are done.
     pub stop_after: Option<usize>,
+    /// Ends the run with the first step after this.
+    pub deadline: Option<Instant>,
 }
 
 /// Trains on rayon's threads, from the checkpoint if there is one. Returns how the model
 /// validates, unless the run paused before the end.
-pub fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<Option<Report>> {
-    let Job { recipe, device, .. } = *job;
-    let (training, threads) = (&recipe.training, rayon::current_num_threads());
+pub fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<Option<serde_json::Value>> {
+    let stage = job.recipe.stage;
+    ensure!(!job.train.is_empty(), "there is no document to train on");
     ensure!(
-        !job.train.is_empty() && !job.valid.is_empty(),
-        "training needs documents to train and to validate on"
+        stage != Stage::FineTuning || !job.valid.is_empty(),
+        "fine-tuning needs documents to validate on; name them as `valid` under [data]"
     );
-    let source = Source::resolve(&recipe.backbone, &recipe.folder)?;
-    let backbone = Backbone::load(&source, &Checksums::new())
-        .with_context(|| format!("cannot load the backbone {}", recipe.backbone))?;
-    recipe.model.template(&backbone)?;
-    let window = recipe.export.window.unwrap_or(recipe.model.window);
-    Settings {
-        window,
-        ..recipe.model.clone()
-    }
-    .template(&backbone)?;
-    Model::check_destination(job.output)?;
-    let identity = serde_json::to_vec(&(&backbone.checksums, &recipe.model, training, job.train))?;
-    let checkpoints = Checkpoints::open(job.checkpoints, &sha256(&identity))?;
-
-    let label = |document| Example::new(document, &backbone.tokenizer, recipe.model.window);
-    let examples: Vec<Example> = job.train.par_iter().map(label).collect::<Result<_>>()?;
-    let precision = training
-        .frozen_precision
-        .unwrap_or(Precision::fastest(device));
-    let stock_pass = StockPass {
-        backbone: &backbone,
-        frozen_layers: recipe.model.frozen_layers,
-        precision,
-        device,
-        threads,
-    };
-    let pieces: Vec<&[u32]> = examples.iter().map(|example| &example.pieces[..]).collect();
-    let stock_folder = job.checkpoints.join("stock");
-    let stock = stock_pass.run(&pieces, &stock_folder, monitor)?;
-    let bank = bank::collect(
-        job.train,
-        &stock,
-        &backbone.tokenizer,
-        recipe.export.bank_min_documents,
-    )?;
-    let validator = Validator::new(job.valid, bank, window, &stock_pass, &stock_folder, monitor)?;
-
-    let steps_per_epoch = schedule::steps_per_epoch(examples.len(), training);
-    let total_steps = steps_per_epoch * training.epochs;
-    let mut trainer = Trainer::new(
-        initialise::predictor(backbone, recipe, &examples)?,
-        training,
-        total_steps,
-        device,
-        threads,
-    )?;
-    monitor.start("training", "steps", total_steps);
-    if let Some((state, trained)) = checkpoints.load()? {
-        monitor.log(&format!("resuming after step {}", state.steps_done));
-        monitor.skip(state.steps_done);
-        trainer.predictor.backbone.weights.extend(trained);
-        trainer.state = state;
-    }
-    let last_step = job
-        .stop_after
-        .map_or(total_steps, |step| step.min(total_steps));
-    let mut run = Run {
-        recipe,
-        trainer,
-        stock,
-        validator,
-        checkpoints,
-        monitor,
-        recent_losses: Vec::new(),
-        last_step,
-    };
-    run.train(&examples, steps_per_epoch)?;
-    if last_step < total_steps {
-        run.monitor.log(&format!(
-            "paused after step {} of {total_steps}",
-            run.trainer.state.steps_done
-        ));
-        return Ok(None);
-    }
-    run.export(job.output, &source).map(Some)
-}
-
-struct Run<'a> {
-    recipe: &'a Recipe,
-    trainer: Trainer<'a>,
-    stock: StockOutputs,
-    validator: Validator<'a>,
-    checkpoints: Checkpoints,
-    monitor: &'a mut dyn Monitor,
-    /// Since the last checkpoint.
-    recent_losses: Vec<PerTask>,
-    last_step: usize,
-}
-
-impl Run<'_> {
-    fn train(&mut self, examples: &[Example], steps_per_epoch: usize) -> Result<()> {
-        let training = &self.recipe.training;
-        while self.trainer.state.steps_done < self.last_step {
-            let done = self.trainer.state.steps_done;
-            let epoch = done / steps_per_epoch + 1;
-            let micro_batches =
-                schedule::epoch(examples, &self.trainer.predictor.template, training, epoch);
-            let batches = micro_batches.chunks(training.batch_size / training.micro_batch_size);
-            for batch in batches
-                .skip(done % steps_per_epoch)
-                .take(self.last_step - done)
-            {
-                self.recent_losses
-                    .push(self.trainer.step(batch, &self.stock)?);
-                self.monitor.advance(1);
-                self.after_step(epoch)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn after_step(&mut self, epoch: usize) -> Result<()> {
-        let (validation, step) = (&self.recipe.validation, self.trainer.state.steps_done);
-        if step.is_multiple_of(validation.every)
-            || (validation.keep_best && self.trainer.is_finished())
-        {
-            let (_, report) = self
-                .validator
-                .validate(&self.trainer.predictor, validation.documents)?;
-            self.monitor
-                .log(&format!("step {step}: validation {report}"));
-            if validation.keep_best && report.score() > self.trainer.state.best_score {
-                self.trainer.state.best_score = report.score();
-                self.checkpoints
-                    .save_best(self.trainer.predictor.trained())?;
-            }
-        }
-        if step.is_multiple_of(validation.checkpoint_every) || step == self.last_step {
-            let losses = describe(
-                &std::mem::take(&mut self.recent_losses),
-                self.trainer.task_weights(),
-            );
-            self.checkpoints
-                .save(&self.trainer.state, self.trainer.predictor.trained())?;
-            self.monitor
-                .log(&format!("step {step}, epoch {epoch}: {losses}"));
-        }
-        Ok(())
-    }
-
-    fn export(mut self, folder: &Path, backbone: &Source) -> Result<Report> {
-        if self.recipe.validation.keep_best {
-            self.trainer
-                .predictor
-                .backbone
-                .weights
-                .extend(self.checkpoints.load_best()?);
-        }
-        let (model, report) = self
-            .validator
-            .validate(&self.trainer.predictor, usize::MAX)?;
-        model.save(folder, backbone)?;
-        self.monitor
-            .log(&format!("wrote {}: validation {report}", folder.display()));
-        Ok(report)
+    check_destination(job.output)?;
+    match stage {
+        Stage::Adaptation => transfer::adapt(job, monitor),
+        Stage::PreTraining | Stage::FineTuning => learn(job, monitor),
     }
 }
 
-fn describe(losses: &[PerTask], task_weights: PerTask) -> String {
-    let tasks = TASKS.iter().enumerate().map(|(task, name)| {
-        let mean = losses.iter().map(|step| step[task]).sum::<f32>() / losses.len() as f32;
-        format!("{name} {mean:.3} (weight {:.2})", task_weights[task])
-    });
-    format!("loss of {}", tasks.collect::<Vec<_>>().join(", "))
+/// Trains on the job's documents with the labels that they have.
+pub(crate) fn learn(job: &Job, monitor: &mut dyn Monitor) -> Result<Option<serde_json::Value>> {
+    match job.recipe.generator {
+        Kind::MaskPredict => mask_predict::train(job, monitor),
+        Kind::One2Seq => one2seq::train(job, monitor),
+    }
+}
+
+impl Job<'_> {
+    /// Where the backbone is: the start's, or else the recipe's.
+    pub(crate) fn backbone_source(&self) -> Result<Source> {
+        self.start.map_or_else(
+            || Source::resolve(&self.recipe.backbone, &self.recipe.folder),
+            ModelFiles::backbone,
+        )
+    }
+
+    /// The backbone as it was published, or only its outline if the recipe draws its own weights.
+    pub(crate) fn stock_backbone(&self) -> Result<Backbone> {
+        let load = if self.recipe.random.is_some() {
+            Backbone::without_weights
+        } else {
+            Backbone::load
+        };
+        load(&self.backbone_source()?, &Checksums::new())
+            .with_context(|| format!("cannot load the backbone {}", self.recipe.backbone))
+    }
+
+    /// Changes with the start.
+    pub(crate) fn start_fingerprint(&self) -> Result<String> {
+        self.start
+            .map_or(Ok(String::new()), ModelFiles::fingerprint)
+    }
+
+    pub(crate) fn texts(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.train.iter().map(|document| document.text.as_str())
+    }
 }

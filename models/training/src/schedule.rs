@@ -6,8 +6,8 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::example::Example;
-use crate::objective::MicroBatch;
+use crate::example::{Example, Sample};
+use crate::objective::Drawn;
 use crate::recipe::Training;
 
 /// Micro-batches whose samples are sorted by length together: little padding, yet other company
@@ -25,29 +25,46 @@ pub(crate) fn steps_per_epoch(examples: usize, training: &Training) -> usize {
     (examples * training.shuffles).div_ceil(training.batch_size)
 }
 
-/// Every sample of one epoch, counted from 1.
+/// Every mask-predict sample of one epoch, counted from 1.
 pub(crate) fn epoch<'a>(
     examples: &'a [Example],
     template: &Template,
     training: &Training,
     epoch: usize,
-) -> Vec<MicroBatch<'a>> {
+) -> Vec<MicroBatch<Drawn<'a>>> {
     let mut rng = rng(training, epoch);
     let draws = examples
         .iter()
         .enumerate()
         .flat_map(|example| std::iter::repeat_n(example, training.shuffles));
-    let mut samples: Vec<_> = draws
-        .map(|(number, example)| (number, example, example.sample(template, &mut rng)))
-        .collect();
-    samples.shuffle(&mut rng);
+    let samples =
+        draws.map(|(number, example)| (number, example, example.sample(template, &mut rng)));
+    let length = |(_, example, sample): &(_, &Example, Sample)| {
+        (
+            example.pieces.len().div_ceil(32),
+            sample.prompt.pieces.len(),
+        )
+    };
+    micro_batches(samples.collect(), length, training, &mut rng)
+}
+
+/// The samples that a worker takes at once.
+pub(crate) struct MicroBatch<T> {
+    pub samples: Vec<T>,
+    /// For dropout, and whatever else is drawn for these samples.
+    pub rng: ChaCha8Rng,
+}
+
+/// Shuffles an epoch's samples into micro-batches of like `length`.
+pub(crate) fn micro_batches<T, L: Ord>(
+    mut samples: Vec<T>,
+    length: impl Fn(&T) -> L,
+    training: &Training,
+    rng: &mut ChaCha8Rng,
+) -> Vec<MicroBatch<T>> {
+    samples.shuffle(rng);
     for pool in samples.chunks_mut(SORTED_TOGETHER * training.micro_batch_size) {
-        pool.sort_by_key(|(_, example, sample)| {
-            (
-                example.pieces.len().div_ceil(32),
-                sample.prompt.pieces.len(),
-            )
-        });
+        pool.sort_by_key(&length);
     }
     let mut samples = samples.into_iter().peekable();
     let mut micro_batches = Vec::new();
@@ -55,9 +72,9 @@ pub(crate) fn epoch<'a>(
         let samples = samples.by_ref().take(training.micro_batch_size).collect();
         micro_batches.push(MicroBatch {
             samples,
-            rng: ChaCha8Rng::from_rng(&mut rng),
+            rng: ChaCha8Rng::from_rng(rng),
         });
     }
-    micro_batches.shuffle(&mut rng);
+    micro_batches.shuffle(rng);
     micro_batches
 }

@@ -1,47 +1,82 @@
 //! One optimisation step after another.
 
+use std::fmt::Display;
+use std::path::Path;
+
 use anyhow::{Result, ensure};
-use kpindex_models::predictor::Predictor;
-use kpindex_models::runtime::Device;
+use kpindex_models::runtime::{Device, Session};
 use kpindex_models::weights::{Tensor, Weights};
+use serde::Serialize;
 
 use crate::checkpoint::State;
-use crate::objective::{MicroBatch, Objective, PerTask};
+use crate::gradient::{Evaluation, GradientGraph};
 use crate::optimizer::{self, Moments, Update};
 use crate::recipe::Training;
-use crate::stock::StockOutputs;
+use crate::schedule::MicroBatch;
 use crate::workers::Workers;
 
 /// The task weights of Kendall, Gal and Cipolla (2018): a task with the log variance `s` adds
 /// `exp(−s) × loss + s` to the objective.
 const LOG_VARIANCES: &str = "task.log_variances";
-const LEARNED_TASKS: usize = 3;
 
-pub(crate) struct Trainer<'a> {
-    pub predictor: Predictor,
+/// A network with what it learns from.
+pub(crate) trait Learner: Sync {
+    type Sample: Sync;
+    /// How it does on the validation documents.
+    type Report: Display + Serialize;
+
+    /// Each task's name and weight. Those without one learn theirs, and come first.
+    fn tasks(&self) -> Vec<(&'static str, Option<f32>)>;
+    fn graph(&self) -> &GradientGraph;
+    fn trained(&self) -> impl Iterator<Item = (&String, &Tensor)>;
+    fn weights_mut(&mut self) -> &mut Weights;
+    /// How many documents an epoch draws its samples from.
+    fn documents(&self) -> usize;
+    /// Every sample of one epoch, counted from 1.
+    fn epoch(&self, epoch: usize) -> Vec<MicroBatch<Self::Sample>>;
+    /// What each task's loss is divided by.
+    fn counts(&self, samples: &[Self::Sample]) -> Vec<f32>;
+    /// The losses, and the gradient of their sum under `factors`.
+    fn evaluate(
+        &self,
+        session: &mut Session,
+        part: &MicroBatch<Self::Sample>,
+        factors: &[f32],
+    ) -> Result<Evaluation>;
+    /// The report on the first `count` validation documents, if there are any, and what
+    /// checkpoints are compared by.
+    fn validate(&self, count: usize) -> Result<Option<(Self::Report, f32)>>;
+    /// Writes the model.
+    fn export(&self, folder: &Path) -> Result<Option<Self::Report>>;
+}
+
+pub(crate) struct Trainer<'a, L> {
+    pub learner: L,
     pub state: State,
+    pub total_steps: usize,
     training: &'a Training,
-    total_steps: usize,
-    objective: Objective,
     workers: Workers,
     gradients: Weights,
 }
 
-impl<'a> Trainer<'a> {
+impl<'a, L: Learner> Trainer<'a, L> {
     pub fn new(
-        predictor: Predictor,
+        learner: L,
         training: &'a Training,
         total_steps: usize,
         device: Device,
-        threads: usize,
     ) -> Result<Self> {
-        let objective = Objective::new(&predictor, training);
-        let workers = Workers::new(&objective.onnx, device, threads)?;
-        let gradients: Weights = predictor
+        let workers = Workers::new(&learner.graph().onnx, device, rayon::current_num_threads())?;
+        let gradients: Weights = learner
             .trained()
             .map(|(name, tensor)| (name.clone(), Tensor::zeros(&tensor.shape)))
             .collect();
-        let tasks = Weights::from([(LOG_VARIANCES.to_owned(), Tensor::zeros(&[LEARNED_TASKS]))]);
+        let learned = learner
+            .tasks()
+            .iter()
+            .filter(|(_, weight)| weight.is_none())
+            .count();
+        let tasks = Weights::from([(LOG_VARIANCES.to_owned(), Tensor::zeros(&[learned]))]);
         let zeros: Weights = gradients.clone().into_iter().chain(tasks.clone()).collect();
         let state = State {
             steps_done: 0,
@@ -53,56 +88,58 @@ impl<'a> Trainer<'a> {
             },
         };
         Ok(Self {
-            predictor,
+            learner,
             state,
             training,
             total_steps,
-            objective,
             workers,
             gradients,
         })
     }
 
-    pub fn is_finished(&self) -> bool {
-        self.state.steps_done == self.total_steps
-    }
-
     /// The weight of each task's loss.
-    pub fn task_weights(&self) -> PerTask {
+    pub fn task_weights(&self) -> Vec<f32> {
         let log_variances = &self.state.tasks[LOG_VARIANCES].data;
-        std::array::from_fn(|task| {
-            log_variances
-                .get(task)
-                .map_or(self.training.anchor_weight, |s| (-s).exp())
-        })
+        let tasks = self.learner.tasks().into_iter().enumerate();
+        tasks
+            .map(|(task, (_, weight))| weight.unwrap_or_else(|| (-log_variances[task]).exp()))
+            .collect()
     }
 
     /// Learns from one batch. Returns each task's mean loss.
-    pub fn step(&mut self, batch: &[MicroBatch], stock: &StockOutputs) -> Result<PerTask> {
-        let counts: PerTask = std::array::from_fn(|task| {
-            batch
-                .iter()
-                .map(|part| part.counts()[task])
-                .sum::<f32>()
-                .max(1.0)
-        });
+    pub fn step(&mut self, batch: &[MicroBatch<L::Sample>]) -> Result<Vec<f32>> {
         let task_weights = self.task_weights();
-        let factors = std::array::from_fn(|task| task_weights[task] / counts[task]);
+        let by_part: Vec<_> = batch
+            .iter()
+            .map(|part| self.learner.counts(&part.samples))
+            .collect();
+        let counts: Vec<f32> = (0..task_weights.len())
+            .map(|task| {
+                by_part
+                    .iter()
+                    .map(|counts| counts[task])
+                    .sum::<f32>()
+                    .max(1.0)
+            })
+            .collect();
+        let factors: Vec<f32> = task_weights
+            .iter()
+            .zip(&counts)
+            .map(|(weight, count)| weight / count)
+            .collect();
 
         self.gradients
             .values_mut()
             .for_each(|tensor| tensor.data.fill(0.0));
-        let mut losses = PerTask::default();
+        let mut losses = vec![0.0; counts.len()];
         // A few at a time, as each result holds a whole gradient. They are summed in the batch's
         // order, so the thread count cannot change the result.
         for parts in batch.chunks(2 * self.workers.len()) {
-            let evaluate = |session: &mut _, part: &_| {
-                self.objective
-                    .evaluate(session, &self.predictor, stock, part, factors)
-            };
+            let evaluate =
+                |session: &mut _, part: &_| self.learner.evaluate(session, part, &factors);
             for evaluation in self.workers.map(parts, evaluate)? {
                 evaluation.add_gradients(&mut self.gradients)?;
-                for (task, sum) in evaluation.losses()?.into_iter().enumerate() {
+                for (task, sum) in evaluation.losses.iter().enumerate() {
                     losses[task] += sum / counts[task];
                 }
             }
@@ -115,7 +152,7 @@ impl<'a> Trainer<'a> {
             ..
         } = &mut self.state;
         *steps_done += 1;
-        let clipping = optimizer::clipping(&self.gradients);
+        let clipping = optimizer::clipping(&self.gradients, self.training);
         ensure!(
             clipping.is_finite(),
             "training diverged at step {steps_done}; lower learning_rate"
@@ -126,21 +163,19 @@ impl<'a> Trainer<'a> {
             total_steps: self.total_steps,
         };
         update.apply(
-            &mut self.predictor.backbone.weights,
+            self.learner.weights_mut(),
             &self.gradients,
             clipping,
             moments,
         );
-        let data = (0..LEARNED_TASKS)
-            .map(|task| 1.0 - task_weights[task] * losses[task])
-            .collect();
-        let of_tasks = Weights::from([(
-            LOG_VARIANCES.to_owned(),
-            Tensor {
-                shape: vec![LEARNED_TASKS],
-                data,
-            },
-        )]);
+        let mut of_tasks = tasks.clone();
+        for (task, gradient) in of_tasks
+            .values_mut()
+            .flat_map(|tensor| &mut tensor.data)
+            .enumerate()
+        {
+            *gradient = 1.0 - task_weights[task] * losses[task];
+        }
         update.apply(tasks, &of_tasks, 1.0, moments);
         Ok(losses)
     }

@@ -29,7 +29,7 @@ pub(crate) struct Validator<'a> {
 
 /// How a model does on the validation documents.
 #[derive(serde::Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     scores: Vec<(Decoding, Scores)>,
     /// The mean cosine between its vectors and the stock backbone's.
     cosine: f32,
@@ -96,7 +96,7 @@ impl<'a> Validator<'a> {
             let shares = requests.par_chunks(share).map(|share| {
                 let mut worker = generator.worker()?;
                 share
-                    .chunks(generator.chunk_size())
+                    .chunks(self.device.chunk_size())
                     .map(|chunk| worker.read(chunk))
                     .collect::<Result<Vec<_>>>()
             });
@@ -151,7 +151,13 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "F1@5 present/absent:")?;
-        for (decoding, Scores { present, absent }) in &self.scores {
+        for (
+            decoding,
+            Scores {
+                present, absent, ..
+            },
+        ) in &self.scores
+        {
             let name = format!("{decoding:?}").to_lowercase();
             write!(
                 formatter,

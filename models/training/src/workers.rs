@@ -1,4 +1,4 @@
-//! Sessions of one graph, run side by side.
+//! Workers that take jobs side by side, such as sessions of one graph.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -6,12 +6,18 @@ use anyhow::Result;
 use kpindex_models::runtime::{Device, Session};
 use rayon::prelude::*;
 
-pub(crate) struct Workers(Vec<Session>);
+pub(crate) struct Workers<W = Session>(Vec<W>);
 
 impl Workers {
     pub fn new(onnx: &[u8], device: Device, threads: usize) -> Result<Self> {
-        (0..device.workers(threads))
-            .map(|_| Session::new(onnx, device))
+        Self::with(device.workers(threads), || Session::new(onnx, device))
+    }
+}
+
+impl<W: Send> Workers<W> {
+    pub fn with(count: usize, make: impl FnMut() -> Result<W>) -> Result<Self> {
+        std::iter::repeat_with(make)
+            .take(count)
             .collect::<Result<_>>()
             .map(Self)
     }
@@ -24,14 +30,14 @@ impl Workers {
     pub fn map<J: Sync, R: Send>(
         &mut self,
         jobs: &[J],
-        work: impl Fn(&mut Session, &J) -> Result<R> + Sync,
+        work: impl Fn(&mut W, &J) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let next = AtomicUsize::new(0);
         let mut results: Vec<(usize, Result<R>)> = (self.0.par_iter_mut())
-            .flat_map_iter(|session| {
+            .flat_map_iter(|worker| {
                 std::iter::from_fn(|| {
                     let number = next.fetch_add(1, Ordering::Relaxed);
-                    Some((number, work(session, jobs.get(number)?)))
+                    Some((number, work(worker, jobs.get(number)?)))
                 })
             })
             .collect();

@@ -2,6 +2,7 @@
 
 mod expansions;
 mod experiment;
+pub mod keyphrases;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;

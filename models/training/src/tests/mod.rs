@@ -1,6 +1,9 @@
 //! Holds training and inference together, on a tiny random backbone.
 
 mod fixture;
+mod lessons;
+mod one2seq;
+mod wikitext;
 
 use kpindex_models::network::TAGS;
 use kpindex_models::network::batch::{self, Table};
@@ -9,11 +12,14 @@ use kpindex_models::passes::PassGraphs;
 use kpindex_models::predictor::Predictor;
 use kpindex_models::runtime::{Device, Session};
 use kpindex_models::weights::{Tensor, Weights, dot};
-use rand::Rng;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use crate::example::Example;
-use crate::objective::{Evaluation, MicroBatch, Objective, PerTask};
+use crate::gradient::Evaluation;
+use crate::objective::{Drawn, Objective, PerTask};
 use crate::recipe::Recipe;
+use crate::schedule::MicroBatch;
 use crate::stock::{StockOutputs, StockPass};
 use crate::{Monitor, initialise, schedule};
 
@@ -69,14 +75,8 @@ impl Setup {
         let stock = pass.run(&pieces, folder.path(), &mut Silent).unwrap();
         let mut predictor = initialise::predictor(backbone, &recipe, &examples).unwrap();
         // Away from the stock weights, where the anchor's gradient is 0.
-        let mut rng = schedule::rng(&recipe.training, 0);
-        for name in trained_zeros(&predictor).keys() {
-            let weight = predictor.backbone.weights.get_mut(name).unwrap();
-            weight
-                .data
-                .iter_mut()
-                .for_each(|x| *x += rng.random_range(-0.1..0.1));
-        }
+        let trained = zeros(predictor.trained());
+        shake(&mut predictor.backbone.weights, &trained);
         Self {
             recipe,
             predictor,
@@ -86,7 +86,7 @@ impl Setup {
         }
     }
 
-    fn micro_batch(&self) -> MicroBatch<'_> {
+    fn micro_batch(&self) -> MicroBatch<Drawn<'_>> {
         schedule::epoch(
             &self.examples,
             &self.predictor.template,
@@ -98,7 +98,7 @@ impl Setup {
 
     fn evaluator(&self) -> impl FnMut(&Predictor) -> Evaluation {
         let objective = Objective::new(&self.predictor, &self.recipe.training);
-        let mut session = Session::new(&objective.onnx, Device::Cpu).unwrap();
+        let mut session = Session::new(&objective.graph.onnx, Device::Cpu).unwrap();
         move |predictor| {
             objective
                 .evaluate(
@@ -106,18 +106,51 @@ impl Setup {
                     predictor,
                     &self.stock,
                     &self.micro_batch(),
-                    FACTORS,
+                    &FACTORS,
                 )
                 .unwrap()
         }
     }
 }
 
-fn trained_zeros(predictor: &Predictor) -> Weights {
-    predictor
-        .trained()
+fn zeros<'a>(tensors: impl Iterator<Item = (&'a String, &'a Tensor)>) -> Weights {
+    tensors
         .map(|(name, tensor)| (name.clone(), Tensor::zeros(&tensor.shape)))
         .collect()
+}
+
+/// Adds noise to those of the `weights` that are `trained`.
+fn shake(weights: &mut Weights, trained: &Weights) {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    for name in trained.keys() {
+        let numbers = &mut weights.get_mut(name).unwrap().data;
+        numbers
+            .iter_mut()
+            .for_each(|x| *x += rng.random_range(-0.1..0.1));
+    }
+}
+
+/// Checks each gradient in a random direction, against the `loss` after a weight has moved so.
+#[track_caller]
+fn assert_gradients_predict(gradients: &Weights, mut loss: impl FnMut(&str, &[f32], f32) -> f32) {
+    const STEP: f32 = 2e-3;
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
+    for (name, gradient) in gradients {
+        let direction: Vec<f32> = gradient
+            .data
+            .iter()
+            .map(|_| rng.random_range(-1.0..1.0))
+            .collect();
+        let [above, below] = [STEP, -STEP].map(|step| loss(name, &direction, step));
+        let (measured, predicted) = (
+            (above - below) / (2.0 * STEP),
+            dot(&gradient.data, &direction),
+        );
+        assert!(
+            (measured - predicted).abs() < 0.02 + 0.01 * predicted.abs(),
+            "{name}: {measured} against {predicted}"
+        );
+    }
 }
 
 #[test]
@@ -125,7 +158,7 @@ fn every_gradient_predicts_the_change_in_the_loss() {
     for (frozen_layers, dropout) in [(0, 0.1), (1, 0.0)] {
         let setup = Setup::new(frozen_layers, dropout);
         let mut evaluate = setup.evaluator();
-        let mut gradients = trained_zeros(&setup.predictor);
+        let mut gradients = zeros(setup.predictor.trained());
         evaluate(&setup.predictor)
             .add_gradients(&mut gradients)
             .unwrap();
@@ -133,34 +166,16 @@ fn every_gradient_predicts_the_change_in_the_loss() {
             gradients.contains_key(Table::Piece.name()),
             frozen_layers == 0
         );
-
-        let mut rng = schedule::rng(&setup.recipe.training, 1);
-        for (name, gradient) in &gradients {
-            const STEP: f32 = 2e-3;
-            let direction: Vec<f32> = gradient
-                .data
-                .iter()
-                .map(|_| rng.random_range(-1.0..1.0))
-                .collect();
-            let [above, below] = [STEP, -STEP].map(|step| {
-                let mut moved = setup.predictor.clone();
-                moved
-                    .backbone
-                    .weights
-                    .get_mut(name)
-                    .unwrap()
-                    .add_to_row(0, &direction, step);
-                dot(&evaluate(&moved).losses().unwrap(), &FACTORS)
-            });
-            let (measured, predicted) = (
-                (above - below) / (2.0 * STEP),
-                dot(&gradient.data, &direction),
-            );
-            assert!(
-                (measured - predicted).abs() < 0.02 + 0.01 * predicted.abs(),
-                "{name}: {measured} against {predicted}"
-            );
-        }
+        assert_gradients_predict(&gradients, |name, direction, step| {
+            let mut moved = setup.predictor.clone();
+            moved
+                .backbone
+                .weights
+                .get_mut(name)
+                .unwrap()
+                .add_to_row(0, direction, step);
+            dot(&evaluate(&moved).losses, &FACTORS)
+        });
     }
 }
 
