@@ -1,7 +1,8 @@
 //! The corpus formats.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
+use std::process::Stdio;
 use std::sync::Arc;
 
 use flate2::Compression;
@@ -531,6 +532,23 @@ fn records_past_the_limits_are_refused_and_can_be_skipped() {
             each(&skipped(&scratch, "skipped"), "cause"),
             json!(["this record is larger than 64 MiB, the limit"])
         );
+    }
+}
+
+#[test]
+fn an_endless_line_is_refused_at_the_limit() {
+    let scratch = Scratch::new();
+    for start in ["x", "{", "[{", "1\ta\n2\t", "<DOC>\n", "@misc{"] {
+        let mut command = scratch.command("expand - --generator none");
+        let piped = command.stdin(Stdio::piped()).stdout(Stdio::null());
+        let mut child = piped.stderr(Stdio::piped()).spawn().unwrap();
+        let mut endless = start.as_bytes().chain(std::io::repeat(b'x').take(1 << 28));
+        assert!(
+            std::io::copy(&mut endless, &mut child.stdin.take().unwrap()).is_err(),
+            "{start}"
+        );
+        let stderr = child.wait_with_output().unwrap().stderr;
+        assert_has(&String::from_utf8_lossy(&stderr), "larger than 64 MiB");
     }
 }
 

@@ -44,6 +44,7 @@ pub struct JsonReader {
 impl JsonReader {
     pub fn new(input: Input, is_named_jsonl: bool, names: &FieldNames) -> Self {
         let first = input.first_line();
+        // Of a long line only the start is at hand, which may end in anything.
         let is_cut_short = first.len() < 200 && first.ends_with(['{', '[', ',']);
         let spans_lines = first.starts_with('[') || first == "{" || is_cut_short && !is_named_jsonl;
         Self {

@@ -98,7 +98,8 @@ impl TableReader {
     fn find_header(&mut self, first: usize, names: &FieldNames) -> Result<()> {
         let mut best: Option<(usize, Header)> = None;
         for place in first..first + HEADER_LINES {
-            let Some(line) = self.look_at(place)? else {
+            let line = self.look_at(place)?;
+            let Some(line) = line.filter(|line| line.flaw != Some(TOO_LARGE)) else {
                 break;
             };
             let Some(header) = Header::read(&line.text, names) else {
@@ -215,7 +216,7 @@ impl TableReader {
     /// sense only with its quotes as text is read that way.
     fn row(&mut self) -> Result<Result<(Vec<String>, usize), &'static str>> {
         let alone = self.quoted_row(1)?;
-        if alone.as_ref().is_ok_and(|(cells, _)| self.fits(cells)) {
+        if alone == Err(TOO_LARGE) || alone.as_ref().is_ok_and(|(cells, _)| self.fits(cells)) {
             return Ok(alone);
         }
         let as_text = |table: &Self, place: usize| {
