@@ -49,6 +49,7 @@ enum Command {
     #[command(after_help = examples(&[
         "build papers.jsonl.gz --index papers",
         "build notes/ --index notes-index",
+        "build changed.jsonl --index papers --update",
         "build export.csv --index shop --id-field sku --text-field summary,details --skip-invalid",
         "build papers.jsonl.gz --index baseline --generator none",
     ]))]

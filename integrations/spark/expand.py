@@ -11,7 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +30,7 @@ class Kpindex:
     program: str
     options: Sequence[str]
 
-    def invalid_records(self, records: Iterator[bytes]) -> Iterator[str]:
+    def invalid_records(self, records: Iterable[bytes]) -> Iterator[str]:
         """Reads the records without a model, which takes next to no time."""
         with tempfile.TemporaryDirectory() as folder:
             listing = Path(folder, "invalid.jsonl")
@@ -45,10 +45,10 @@ class Kpindex:
                             {key: entry[key] for key in ("cause", "record")}
                         )
 
-    def expand(self, records: Iterator[bytes]) -> Iterator[str]:
+    def expand(self, records: Iterable[bytes]) -> Iterator[str]:
         return self.run(records, [*self.options, f"--invalid-file={os.devnull}"])
 
-    def run(self, records: Iterator[bytes], options: Sequence[str]) -> Iterator[str]:
+    def run(self, records: Iterable[bytes], options: Sequence[str]) -> Iterator[str]:
         """Raises if the program fails, so that Spark drops its output and tries again."""
         shipped = SparkFiles.get(self.program)
         task = TaskContext.get()

@@ -14,6 +14,8 @@ import unittest
 from pathlib import Path
 
 import psutil
+import pyarrow
+import pyarrow.parquet
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -106,6 +108,21 @@ class SparkJobTest(unittest.TestCase):
         self.assertEqual(job.wait(TIMEOUT), 1)
         self.assertRegex(self.log.read_text(), "invalid records: 1, .*not UTF-8.*latin")
         self.assertFalse((self.folder / "out").exists())
+
+    def test_parquet_gives_the_documents_of_one_process(self) -> None:
+        rows = [
+            {"id": 2, "title": "Café", "text": "a\nb", "tags": ["c"], "year": None},
+            {"id": 1, "title": None, "text": "d", "tags": [], "year": 1999},
+        ]
+        pyarrow.parquet.write_table(
+            pyarrow.Table.from_pylist(rows), self.folder / "a.parquet"
+        )
+        options = ["--parquet", f"--kpindex={KPINDEX}", "--", "--generator", "none"]
+        job = self.submit("--master local[1]", "a.parquet", "--output=out", *options)
+        self.assertEqual(job.wait(TIMEOUT), 0, self.log.read_text()[-5000:])
+        alone = self.kpindex("expand a.parquet --generator none")
+        self.assertEqual(self.kpindex("expand out --generator none"), alone)
+        self.assertEqual(alone.count(b"\n"), 2)
 
 
 def is_executor(process: psutil.Process) -> bool:

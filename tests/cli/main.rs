@@ -4,6 +4,7 @@ mod adapt;
 mod build;
 mod eval;
 mod expand;
+mod export;
 mod fuzz;
 mod one2seq;
 mod readers;

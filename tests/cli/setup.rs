@@ -90,6 +90,26 @@ fn completions_know_the_commands_and_their_flags() {
 }
 
 #[test]
+fn every_command_has_examples_whose_flags_exist() {
+    let scratch = Scratch::new();
+    let overview = scratch.run("--help").stdout;
+    let commands = overview.lines().skip_while(|&line| line != "Commands:");
+    let commands = commands
+        .skip(1)
+        .map_while(|line| line.split_whitespace().next());
+    let commands: Vec<&str> = commands.filter(|&name| name != "help").collect();
+    assert!(commands.contains(&"completions"));
+    for command in commands {
+        let help = scratch.run(&format!("{command} --help")).stdout;
+        let (usage, examples) = help.split_once("Examples:").expect(command);
+        assert_has(examples, &format!("kpindex {command}"));
+        for flag in examples.split_whitespace().filter(|word| word.starts_with("--")) {
+            assert_has(usage, flag);
+        }
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_a_quiet_success() {
     let scratch = Scratch::indexed();
     for arguments in [
