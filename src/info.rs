@@ -19,6 +19,7 @@ pub struct Options {
 
 pub fn run(options: &Options, common: &Common) -> Result<()> {
     let index = Index::open(&options.index)?;
+    index.check()?;
     // Through text, which keeps an f32's short form.
     let mut record: Value = serde_json::from_str(&serde_json::to_string(index.info())?)?;
     record["documents"] = json!(index.len());

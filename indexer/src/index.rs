@@ -1,19 +1,23 @@
 //! An index opened for reading, with its documents numbered across segments.
 
+use std::fs;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use tantivy::DocSet;
-use tantivy::index::{IndexMeta, SegmentComponent, SegmentId};
+use tantivy::index::SegmentId;
 use tantivy::postings::Postings;
 use tantivy::schema::{Field, IndexRecordOption};
 use tantivy::store::StoreReader;
 use tantivy::{InvertedIndexReader, SegmentReader};
 
 use crate::analyzer::is_pair;
-use crate::schema::{Fields, ID, LENGTH, TITLE_LENGTH};
+use crate::checked::CheckedDirectory;
+use crate::commit::{Commit, META};
+use crate::ids::Ids;
+use crate::schema::{Fields, LENGTH, TITLE_LENGTH};
 use crate::weigh::merged;
 use crate::{Document, IndexInfo, ScoredPhrase, TermWeight};
 
@@ -42,6 +46,7 @@ impl Segment {
 pub struct Index {
     info: IndexInfo,
     pub(crate) fields: Fields,
+    directory: CheckedDirectory,
     segments: Vec<Segment>,
     /// Each document's number of terms, and how many of them are in the title.
     pub(crate) lengths: Vec<(u32, u32)>,
@@ -55,54 +60,46 @@ impl Index {
     }
 
     fn read(folder: &Path) -> Result<Self> {
-        let ids =
-            |commit: &IndexMeta| -> Vec<_> { commit.segments.iter().map(|s| s.id()).collect() };
+        let read_meta = || fs::read(folder.join(META)).unwrap_or_default();
         loop {
-            let tantivy = Fields::new().open_index(folder)?;
-            let commit = tantivy.load_metas()?;
-            let segments = ids(&commit);
-            let index = Self::read_commit(&tantivy, commit);
+            let meta = read_meta();
+            let index = Self::read_commit(folder, meta.clone());
             // A build that commits meanwhile removes the files that were being opened.
-            if index.is_ok() || ids(&tantivy.load_metas()?) == segments {
+            if read_meta() == meta {
                 return index;
             }
         }
     }
 
-    fn read_commit(tantivy: &tantivy::Index, commit: IndexMeta) -> Result<Self> {
+    fn read_commit(folder: &Path, meta_json: Vec<u8>) -> Result<Self> {
+        let fields = Fields::new();
+        let Commit { info, checksums } = Commit::read(&fields.open_index(folder)?.load_metas()?)?;
+        let directory = CheckedDirectory::open(folder, meta_json, checksums)?;
+        let tantivy = tantivy::Index::open(directory.clone())?;
         let mut index = Self {
-            info: IndexInfo::of_commit(&commit)?,
-            fields: Fields::new(),
+            info,
+            fields,
+            directory,
             segments: Vec::new(),
             lengths: Vec::new(),
             ids: Ids::default(),
         };
-        for segment in commit.segments {
+        for segment in tantivy.searchable_segments()? {
             ensure!(
-                !segment.has_deletes(),
+                !segment.meta().has_deletes(),
                 "another program deleted documents from it; build it again"
             );
-            index
-                .add_segment(&tantivy.segment(segment))
-                .context("it is damaged; build it again")?;
+            index.add_segment(&segment)?;
         }
-        index.ids.rank();
         Ok(index)
     }
 
-    fn add_segment(&mut self, segment: &tantivy::Segment) -> Result<()> {
-        use SegmentComponent::{FastFields, FieldNorms, Positions, Postings, Store, Terms};
+    /// Checks every file for damage. Otherwise a part is checked when it is first read.
+    pub fn check(&self) -> Result<()> {
+        Ok(self.directory.check()?)
+    }
 
-        // Tantivy trusts its files, and panics or misreads when one is damaged.
-        for component in [Terms, Postings, Positions, FieldNorms, FastFields, Store] {
-            let path = segment.relative_path(component);
-            let is_intact = segment
-                .index()
-                .directory()
-                .validate_checksum(&path)
-                .unwrap_or(false);
-            ensure!(is_intact, "{} is missing or has changed", path.display());
-        }
+    fn add_segment(&mut self, segment: &tantivy::Segment) -> Result<()> {
         let reader = &SegmentReader::open(segment)?;
         let searched = |field| reader.inverted_index(field).map(|terms| (field, terms));
         let Fields {
@@ -150,14 +147,12 @@ impl Index {
 
     /// The document with `id`.
     pub fn find(&self, id: &str) -> Option<DocNumber> {
-        let order = &self.ids.order;
-        let place = order.binary_search_by_key(&id, |&document| self.id(document));
-        Some(order[place.ok()?])
+        self.ids.find(id)
     }
 
-    /// The place of a document's id among all ids in byte order, which breaks ties.
-    pub(crate) fn id_rank(&self, document: DocNumber) -> u32 {
-        self.ids.ranks[document as usize]
+    /// For each document, the place of its id among all ids in byte order, which breaks ties.
+    pub(crate) fn id_ranks(&self) -> &[u32] {
+        self.ids.ranks()
     }
 
     /// A document. Its absent phrases include those that the corpus proposed.
@@ -174,10 +169,7 @@ impl Index {
 
     fn stored(&self, document: DocNumber) -> Result<(Document, Vec<ScoredPhrase>)> {
         let segment = self.segment_of(document);
-        let stored = segment
-            .store
-            .get(document - segment.first)
-            .context("the index is damaged; build it again")?;
+        let stored = segment.store.get(document - segment.first)?;
         self.fields.restore(&stored)
     }
 
@@ -265,56 +257,5 @@ impl Index {
             }
         }
         Ok(postings)
-    }
-}
-
-/// All ids, in memory: Tantivy's dictionary decodes a block for each, too slow for 1,000 hits.
-#[derive(Default)]
-struct Ids {
-    text: String,
-    /// For each document, where its id is in `text`.
-    spans: Vec<Range<usize>>,
-    /// For each document, the place of its id in byte order.
-    ranks: Vec<u32>,
-    /// The documents in that order.
-    order: Vec<DocNumber>,
-}
-
-impl Ids {
-    fn add_segment(&mut self, reader: &SegmentReader) -> Result<()> {
-        let column = reader.fast_fields().str(ID)?.context("it has no ids")?;
-        let mut spans = Vec::new();
-        let mut ids = column.dictionary().stream()?;
-        while ids.advance() {
-            let start = self.text.len();
-            self.text.push_str(str::from_utf8(ids.key())?);
-            spans.push(start..self.text.len());
-        }
-        for ordinal in column.ords().values.iter() {
-            self.spans.push(
-                spans
-                    .get(ordinal as usize)
-                    .context("an id is missing")?
-                    .clone(),
-            );
-        }
-        Ok(())
-    }
-
-    fn rank(&mut self) {
-        let mut order: Vec<DocNumber> = (0..self.spans.len() as DocNumber).collect();
-        // Each segment's ids are sorted in `text`, and the stable sort merges such runs quickly.
-        order.sort_unstable_by_key(|&document| self.spans[document as usize].start);
-        order.sort_by_key(|&document| self.get(document));
-        self.ranks = vec![0; order.len()];
-        for (rank, &document) in (0..).zip(&order) {
-            self.ranks[document as usize] = rank;
-        }
-        self.order = order;
-    }
-
-    #[inline]
-    fn get(&self, document: DocNumber) -> &str {
-        &self.text[self.spans[document as usize].clone()]
     }
 }

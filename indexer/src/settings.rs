@@ -1,15 +1,12 @@
 //! What an index remembers about how it was built and how it ranks.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error as NameError, StrDeserializer};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use tantivy::index::{IndexMeta, SegmentMeta};
 
 use crate::{Analyzer, KeyphraseClass, Stemmer, Weighing};
 
@@ -167,53 +164,7 @@ pub struct IndexInfo {
     pub ranking: Ranking,
 }
 
-/// The payload of a Tantivy commit.
-#[derive(Serialize, Deserialize)]
-struct Payload<'a> {
-    #[serde(borrow)]
-    info: &'a RawValue,
-    /// Tantivy has a checksum for every file but `meta.json`.
-    checksum: u32,
-}
-
-fn commit_checksum(info: &RawValue, segments: &[SegmentMeta]) -> u32 {
-    let sizes = segments.iter().map(|meta| (meta.id(), meta.max_doc()));
-    let sizes: BTreeMap<_, _> = sizes.map(|(id, size)| (id.uuid_string(), size)).collect();
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(info.get().as_bytes());
-    for (id, size) in sizes {
-        hasher.update(id.as_bytes());
-        hasher.update(&size.to_le_bytes());
-    }
-    hasher.finalize()
-}
-
 impl IndexInfo {
-    pub(crate) fn to_payload(&self, segments: &[SegmentMeta]) -> Result<String> {
-        let info = &serde_json::value::to_raw_value(self)?;
-        let checksum = commit_checksum(info, segments);
-        Ok(serde_json::to_string(&Payload { info, checksum })?)
-    }
-
-    pub(crate) fn of_commit(commit: &IndexMeta) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format_version: u32,
-        }
-
-        let damaged = "its meta.json is damaged; build it again";
-        let payload = (commit.payload.as_deref())
-            .context("its build has not finished; run `kpindex build` again")?;
-        let Payload { info, checksum } = serde_json::from_str(payload).context(damaged)?;
-        let Versioned { format_version } = serde_json::from_str(info.get()).context(damaged)?;
-        ensure!(
-            format_version == FORMAT_VERSION,
-            "it has format {format_version} and this kpindex reads format {FORMAT_VERSION}; build it again"
-        );
-        ensure!(checksum == commit_checksum(info, &commit.segments), damaged);
-        Ok(serde_json::from_str(info.get())?)
-    }
-
     /// Whether the expansion weight has anything to weigh.
     pub fn has_weighted_terms(&self) -> bool {
         let has_phrases = self.expanded_documents > 0 || self.weighing.keyphrase_field.is_some();

@@ -12,13 +12,14 @@ use tantivy::index::SegmentMeta;
 use tantivy::indexer::NoMergePolicy;
 use tantivy::{IndexWriter, TantivyError};
 
+use crate::checked::Checksums;
+use crate::commit::{Commit, META};
 use crate::schema::Fields;
 use crate::{Index, IndexInfo};
 
 /// The least that Tantivy accepts. Its writer only holds the lock and commits.
 const WRITER_MEMORY: usize = 15_000_000;
 const JOURNAL: &str = "expansions.resume";
-const META: &str = "meta.json";
 /// What a folder holds beside that before its first segment is written.
 const FIRST_FILES: [&str; 3] = [
     ".managed.json",
@@ -105,8 +106,9 @@ impl IndexFolder {
     }
 
     /// Makes `segments` the whole index.
-    pub(super) fn replace(&mut self, segments: Vec<SegmentMeta>, info: &IndexInfo) -> Result<()> {
-        let payload = info.to_payload(&segments)?;
+    pub(super) fn replace(&mut self, segments: Vec<SegmentMeta>, info: IndexInfo) -> Result<()> {
+        let checksums = Checksums::of(&self.path, &segments)?;
+        let payload = Commit { info, checksums }.to_payload(&segments)?;
         self.writer.delete_all_documents()?;
         for segment in segments {
             self.writer.add_segment(segment)?;

@@ -20,6 +20,7 @@ use serde::Serialize;
 use tantivy::index::SegmentMeta;
 pub(crate) use vocabulary::{TermNumber, Vocabulary};
 
+use crate::commit::Commit;
 use crate::schema::Fields;
 use crate::settings::FORMAT_VERSION;
 use crate::weigh::{Weighed, Weighing, weigh};
@@ -205,7 +206,7 @@ impl IndexFolder {
             info.empty_documents = summary.empty;
             info.expanded_documents = summary.expanded;
             info.phrases = summary.phrases;
-            self.replace(segments, &info)?;
+            self.replace(segments, info)?;
             Ok(summary)
         });
         self.remove_unused_segments();
@@ -217,9 +218,10 @@ impl IndexFolder {
 pub fn store_ranking(folder: &Path, ranking: Ranking) -> Result<()> {
     ranking.check()?;
     let mut folder = IndexFolder::open(folder)?;
-    let commit = folder.tantivy().load_metas()?;
-    let info = IndexInfo::of_commit(&commit)?;
-    folder.commit(&IndexInfo { ranking, ..info }.to_payload(&commit.segments)?)
+    let meta = folder.tantivy().load_metas()?;
+    let mut commit = Commit::read(&meta)?;
+    commit.info.ranking = ranking;
+    folder.commit(&commit.to_payload(&meta.segments)?)
 }
 
 /// Stops early when a worker has failed; that worker's error is the one to report.

@@ -64,20 +64,17 @@ impl<'a> Bm25<'a> {
         }
     }
 
-    pub fn idf(&self, term: &str) -> Result<f32> {
-        let matching = self.index.document_frequency(term)?;
-        Ok(idf(
-            self.documents_with_terms.max(1) as usize,
-            matching as usize,
-        ))
+    /// The idf of a term that so many documents have.
+    pub fn idf(&self, holders: usize) -> f32 {
+        idf(self.documents_with_terms.max(1) as usize, holders)
     }
 
-    /// The documents of `segments` that match a term, in order.
+    /// How many documents of `segments` have a term, and those that match it, in order.
     pub fn matches(
         &self,
         term: &str,
         segments: Range<usize>,
-    ) -> Result<Vec<(DocNumber, Strength)>> {
+    ) -> Result<(usize, Vec<(DocNumber, Strength)>)> {
         let Ranking {
             title_weight,
             expansion_weight,
@@ -107,10 +104,15 @@ impl<'a> Bm25<'a> {
             })
             .collect();
         let weights = postings_if(expansion_weight > 0.0, fields.weights)?;
+        let holders = if is_pair(term) {
+            weights.len()
+        } else {
+            in_contents.len()
+        };
         if !weights.is_empty() {
             matches = add_weights(matches, &weights, expansion_weight);
         }
-        Ok(matches)
+        Ok((holders, matches))
     }
 }
 
@@ -129,7 +131,7 @@ fn add_weights(
         let share = own
             .next_if(|&(next, _)| next == document)
             .map_or(0.0, |(_, strength)| strength.score(1.0));
-        let share = share + factor * TermWeight::from_frequency(frequency).share;
+        let share = share + factor * TermWeight::share_of(frequency);
         merged.push((document, Strength::earning(share.max(LEAST_SHARE))));
     }
     merged.extend(own);

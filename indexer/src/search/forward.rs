@@ -31,10 +31,10 @@ impl Index {
             let terms = self.terms(segment)?;
             let mut scores = vec![Vec::new(); numbers.len()];
             for term in &terms {
-                let idf = expanded.idf(term)?;
-                let own = plain.matches(term, segment..segment + 1)?;
+                let idf = expanded.idf(self.document_frequency(term)? as usize);
+                let (_, own) = plain.matches(term, segment..segment + 1)?;
                 let mut own = own.into_iter().peekable();
-                for (document, strength) in expanded.matches(term, segment..segment + 1)? {
+                for (document, strength) in expanded.matches(term, segment..segment + 1)?.1 {
                     let text = (own.next_if(|&(next, _)| next == document))
                         .map_or(0.0, |(_, strength)| strength.score(idf));
                     scores[(document - numbers.start) as usize].push(TermScore {

@@ -140,8 +140,8 @@ impl<'a> Searcher<'a> {
     }
 
     fn decode(&self, term: &str) -> Result<Arc<TermList>> {
-        let matches = self.bm25.matches(term, 0..self.index().segments().len())?;
-        let idf = self.bm25.idf(term)?;
+        let (holders, matches) = self.bm25.matches(term, 0..self.index().segments().len())?;
+        let idf = self.bm25.idf(holders);
         let list = Arc::new(TermList::new(idf, &matches, self.index().len() as usize));
         let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
         if cache.bytes > CACHE_BYTES {

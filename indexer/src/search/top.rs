@@ -13,6 +13,7 @@ use crate::{DocNumber, Index};
 const TOTAL_UNITS: f64 = 65_500.0;
 /// The bar rises in steps of this many units.
 const STEP: usize = 32;
+const FEW_CANDIDATES: usize = 256;
 
 /// A query term: its matches, and its idf times its boost.
 pub type Clause<'a> = (&'a TermList, f32);
@@ -48,21 +49,30 @@ fn rank(index: &Index, clauses: &[Clause], k: usize) -> Vec<Hit> {
     let candidates =
         likely_hits(clauses, documents, k).unwrap_or_else(|| all_matches(clauses, documents));
     let scores = exact_scores(clauses, &candidates);
+    // Ranking all ids takes longer than a search, and a few are quicker compared as they are.
+    let ranks = (candidates.len() > FEW_CANDIDATES).then(|| index.id_ranks());
     // Scores are never negative, so their bits order as they do.
     let mut ranked: Vec<(u64, DocNumber)> = candidates
         .iter()
         .zip(scores)
         .map(|(&document, score)| {
-            let key =
-                u64::from(!(score as f32).to_bits()) << 32 | u64::from(index.id_rank(document));
+            let rank = ranks.map_or(0, |ranks| ranks[document as usize]);
+            let key = u64::from(!(score as f32).to_bits()) << 32 | u64::from(rank);
             (key, document)
         })
         .collect();
-    if ranked.len() > k {
-        ranked.select_nth_unstable_by_key(k, |&(key, _)| key);
+    if ranks.is_none() {
+        ranked.sort_unstable_by(|a, b| {
+            (a.0.cmp(&b.0)).then_with(|| index.id(a.1).cmp(index.id(b.1)))
+        });
         ranked.truncate(k);
+    } else {
+        if ranked.len() > k {
+            ranked.select_nth_unstable_by_key(k, |&(key, _)| key);
+            ranked.truncate(k);
+        }
+        ranked.sort_unstable_by_key(|&(key, _)| key);
     }
-    ranked.sort_unstable_by_key(|&(key, _)| key);
     let hit = |&(key, document): &(u64, DocNumber)| Hit {
         document,
         score: f32::from_bits(!((key >> 32) as u32)),

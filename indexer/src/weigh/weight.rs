@@ -50,18 +50,19 @@ impl TermWeight {
     }
 
     pub(crate) fn from_frequency(frequency: u32) -> Self {
-        let code = frequency.saturating_sub(1);
-        let size = (code / KINDS + 1) as f32 / LEVELS;
-        match ORIGINS.get((code % KINDS) as usize) {
-            Some(&origin) => Self {
-                share: size,
-                origin,
-            },
-            None => Self {
-                share: -size,
-                origin: Origin::Document,
-            },
+        let kind = frequency.saturating_sub(1) % KINDS;
+        Self {
+            share: Self::share_of(frequency),
+            origin: *ORIGINS.get(kind as usize).unwrap_or(&Origin::Document),
         }
+    }
+
+    /// Without a branch, as a search decodes millions.
+    #[inline]
+    pub(crate) fn share_of(frequency: u32) -> f32 {
+        let code = frequency.saturating_sub(1);
+        let sign = 1 - 2 * i32::from(code % KINDS == LOWERED);
+        (sign * (code / KINDS + 1).cast_signed()) as f32 / LEVELS
     }
 }
 

@@ -12,7 +12,7 @@ use usearch::{IndexOptions, MetricKind, ScalarKind};
 use super::vectors::Vectors;
 
 /// Up to so many documents, comparing all pairs is faster than building and searching a graph.
-const MAX_EXACT: usize = 20_000;
+const MAX_EXACT: usize = 30_000;
 const GRAPH_LINKS: usize = 16;
 /// How many documents a walk through the graph keeps in view.
 const GRAPH_BREADTH: usize = 48;
