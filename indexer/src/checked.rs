@@ -16,6 +16,7 @@ use tantivy::directory::error::{DeleteError, OpenReadError, OpenWriteError};
 use tantivy::directory::{
     Directory, FileHandle, MmapDirectory, OwnedBytes, WatchCallback, WatchHandle, WritePtr,
 };
+use tantivy::index::SegmentComponent::{FastFields, FieldNorms, Positions, Postings, Store, Terms};
 use tantivy::index::SegmentMeta;
 
 /// The bytes that share a checksum.
@@ -29,8 +30,11 @@ impl Checksums {
     /// Reads the files of `segments`.
     pub fn of(folder: &Path, segments: &[SegmentMeta]) -> Result<Self> {
         let directory = MmapDirectory::open(folder)?;
-        let paths = segments.iter().flat_map(SegmentMeta::list_files);
-        let files = paths.filter(|path| folder.join(path).exists()).map(|path| {
+        let paths = segments.iter().flat_map(|segment| {
+            [Terms, Postings, Positions, FieldNorms, FastFields, Store]
+                .map(|part| segment.relative_path(part))
+        });
+        let files = paths.map(|path| {
             let bytes = directory.open_read(&path)?.read_bytes()?;
             let blocks = bytes.par_chunks(BLOCK).map(crc32fast::hash);
             Ok((path, (bytes.len(), blocks.collect())))
