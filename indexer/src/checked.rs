@@ -62,7 +62,7 @@ struct CheckedFile {
 fn damaged(path: &Path) -> io::Error {
     let name = path.display();
     io::Error::other(format!(
-        "the index is damaged ({name} is missing or has changed); build it again"
+        "the index's file {name} is damaged; build it again"
     ))
 }
 

@@ -89,7 +89,8 @@ impl Index {
                 !segment.meta().has_deletes(),
                 "another program deleted documents from it; build it again"
             );
-            index.add_segment(&segment)?;
+            // Tantivy would bury the cause in its own message.
+            (index.add_segment(&segment)).or_else(|error| index.check().and(Err(error)))?;
         }
         Ok(index)
     }

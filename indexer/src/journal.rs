@@ -59,7 +59,8 @@ impl Journal {
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             bail!("another process is writing to {name}; wait for it to finish");
         }
-        let header = format!("{MAGIC}{:x}\n", Sha256::digest(fingerprint));
+        let version = env!("CARGO_PKG_VERSION");
+        let header = format!("{MAGIC}{version} {:x}\n", Sha256::digest(fingerprint));
         let earlier =
             recover(&mut file, &header).with_context(|| format!("cannot write {name}"))?;
         let state = State {

@@ -81,9 +81,9 @@ fn start_unfinished_build(scratch: &Scratch) -> Child {
     let segments = || {
         scratch
             .list("index")
-            .iter()
+            .into_iter()
             .filter(|name| name.ends_with(".store"))
-            .count()
+            .collect::<Vec<_>>()
     };
     let before = segments();
     let mut command = scratch.command(&build_command("-"));
@@ -99,7 +99,7 @@ fn start_unfinished_build(scratch: &Scratch) -> Child {
         .write_all(many_documents().as_bytes())
         .unwrap();
     let deadline = Instant::now() + Duration::from_secs(60);
-    while segments() == before {
+    while segments().iter().all(|name| before.contains(name)) {
         assert!(Instant::now() < deadline, "the build wrote nothing");
         std::thread::sleep(Duration::from_millis(5));
     }
@@ -158,7 +158,10 @@ fn a_missing_damaged_or_newer_index_is_named_as_such() {
     let mut bytes = std::fs::read(scratch.path(format!("index/{postings}"))).unwrap();
     bytes[40] ^= 0x10;
     scratch.write(&format!("index/{postings}"), bytes);
-    scratch.fails("search --index index tide", "it is damaged; build it again");
+    scratch.fails(
+        "search --index index tide",
+        &format!("index: the index's file {postings} is damaged; build it again"),
+    );
     scratch.build("corpus.jsonl");
     assert_eq!(scratch.found("glacier"), ["d14"]);
 }

@@ -5,6 +5,7 @@ mod build;
 mod eval;
 mod expand;
 mod export;
+mod formats;
 mod fuzz;
 mod one2seq;
 mod readers;

@@ -103,7 +103,10 @@ fn every_command_has_examples_whose_flags_exist() {
         let help = scratch.run(&format!("{command} --help")).stdout;
         let (usage, examples) = help.split_once("Examples:").expect(command);
         assert_has(examples, &format!("kpindex {command}"));
-        for flag in examples.split_whitespace().filter(|word| word.starts_with("--")) {
+        for flag in examples
+            .split_whitespace()
+            .filter(|word| word.starts_with("--"))
+        {
             assert_has(usage, flag);
         }
     }
