@@ -24,9 +24,9 @@ use crate::words::{self, StemmedText};
 const MAX_PHRASES: usize = 10;
 /// The least probability under [`Decoding::Ranked`].
 const MIN_PROBABILITY: f32 = 0.01;
-/// Beyond the first few, a present phrase must be this likely. Absent ones need not: an index
-/// weighs them by their scores, and each may bring a new term.
-const FIRST_PRESENT: (usize, f32) = (5, 0.25);
+/// Beyond the first few, a present phrase and an absent one must be this likely.
+const FIRST_PHRASES: usize = 5;
+const MIN_LATER_PROBABILITY: [f32; 2] = [0.25, 0.05];
 
 /// How phrases are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,10 +138,15 @@ impl Reading {
                 let familiarity =
                     ((poll.closeness - none) / (full - none).max(f32::EPSILON)).clamp(0.0, 1.0);
                 let [present_candidates, absent_candidates] = self.candidates_after(&poll, model);
-                let mut present = rank(present_candidates, present, 1.0);
-                let likely = present.partition_point(|scored| scored.score >= FIRST_PRESENT.1);
-                present.truncate(likely.max(FIRST_PRESENT.0));
-                (present, rank(absent_candidates, absent, familiarity))
+                (
+                    rank(present_candidates, present, 1.0, MIN_LATER_PROBABILITY[0]),
+                    rank(
+                        absent_candidates,
+                        absent,
+                        familiarity,
+                        MIN_LATER_PROBABILITY[1],
+                    ),
+                )
             }
         };
         Ok(Keyphrases {
@@ -195,7 +200,12 @@ impl Reading {
 type Masks<'a> = Vec<&'a [f32]>;
 
 /// The likely enough candidates, best first.
-fn rank(candidates: Vec<Candidate>, ranker: &Ranker, factor: f32) -> Vec<ScoredPhrase> {
+fn rank(
+    candidates: Vec<Candidate>,
+    ranker: &Ranker,
+    factor: f32,
+    min_later: f32,
+) -> Vec<ScoredPhrase> {
     let scored = candidates.into_iter().map(|candidate| ScoredPhrase {
         score: factor * ranker.probability(&candidate.features),
         phrase: candidate.phrase,
@@ -204,6 +214,8 @@ fn rank(candidates: Vec<Candidate>, ranker: &Ranker, factor: f32) -> Vec<ScoredP
         .filter(|scored| scored.score >= MIN_PROBABILITY)
         .collect();
     likely.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let later = likely.partition_point(|scored| scored.score >= min_later);
+    likely.truncate(later.max(FIRST_PHRASES));
     likely
 }
 
