@@ -110,7 +110,11 @@ def cpu_ms_a_query(engine: EngineIndex, queries: list[str]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kpindex", type=Path, default="target/release/kpindex")
+    parser.add_argument(
+        "--kpindex",
+        type=lambda path: Path(path).resolve(),
+        default="target/release/kpindex",
+    )
     parser.add_argument("--index", type=Path, required=True)
     parser.add_argument(
         "--topics", type=Path, required=True, help="BEIR's queries.jsonl"
