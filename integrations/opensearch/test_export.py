@@ -116,7 +116,15 @@ class ExportTest(unittest.TestCase):
         text_clause = template["script"]["source"]["query"]["bool"]["should"][0]
         kept = float(text_clause["match"]["contents"]["boost"])
         changes = []
-        for word in "recommender users queries documents model from we".split():
+        for word in [
+            "recommender",
+            "users",
+            "queries",
+            "documents",
+            "model",
+            "from",
+            "we",
+        ]:
             plain = self.scores(engine, word, "--no-expansion")
             for key, (ours, theirs) in self.scores(engine, word).items():
                 text = plain.get(key, (0, 0))[0]
