@@ -64,8 +64,12 @@ def main() -> None:
     parser.add_argument("--kpindex", default="target/release/kpindex")
     options = parser.parse_args()
     with options.expanded.open() as file:
-        originals = [record for record in map(json.loads, file) if "kpindex_vector" in record]
-    print("| Documents | ms a document | Processor ms a document | Peak anonymous memory |")
+        originals = [
+            record for record in map(json.loads, file) if "kpindex_vector" in record
+        ]
+    print(
+        "| Documents | ms a document | Processor ms a document | Peak anonymous memory |"
+    )
     print("|--:|--:|--:|--:|")
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as folder:

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::download::sha256;
+
 /// Lets `write` fill a hidden file beside `path`, and then puts that in its place.
 ///
 /// After an error, whatever was at `path` is still there.
@@ -13,10 +15,15 @@ pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<
     let cannot_write = || format!("cannot write {}", path.display());
     let create = || {
         let folder = path.parent().unwrap_or(Path::new("."));
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let prefix = format!(".kpindex-partial-{:.8}-", sha256(name));
+        remove_abandoned(folder, &prefix);
         // Not `NamedTempFile::new`, whose files only their owner may read.
         let partial = tempfile::Builder::new()
-            .prefix(".kpindex-partial-")
+            .prefix(&prefix)
             .make_in(folder, |path| File::create_new(path))?;
+        // Where there are no locks, nothing is taken for abandoned either.
+        let _ = partial.as_file().try_lock();
         // A private file stays private.
         if let Ok(old) = fs::metadata(path) {
             partial.as_file().set_permissions(old.permissions())?;
@@ -29,6 +36,24 @@ pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<
     file.sync_all().with_context(cannot_write)?;
     partial.persist(path).with_context(cannot_write)?;
     Ok(value)
+}
+
+/// Removes what killed writers left. A living one locks its file before it writes to it.
+fn remove_abandoned(folder: &Path, prefix: &str) {
+    for entry in fs::read_dir(folder.join("."))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        if entry.file_name().to_string_lossy().starts_with(prefix)
+            && entry
+                .metadata()
+                .is_ok_and(|file| file.is_file() && file.len() > 0)
+            && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+        {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 /// Says in its errors which file it is, since a command may write to several disks.

@@ -113,7 +113,8 @@ fn expand_resumes_unless_the_text_or_the_model_has_changed() {
             scratch.read("out") == scratch.read("unbroken"),
             options.is_empty()
         );
-        assert!(!scratch.path("out.resume").exists());
+        let is_leftover = |name: &String| name == "out.resume" || name.starts_with(".kpindex");
+        assert!(!scratch.list("").iter().any(is_leftover));
     }
     scratch.write("out.resume", "my own notes");
     scratch.fails("expand few --output out", "another file is there");
