@@ -103,18 +103,20 @@ impl IndexConfiguration {
     }
 }
 
+/// Parses the `source` that `lines` gave. An error has its file and line.
+pub(super) fn parse_toml<T: serde::de::DeserializeOwned>(lines: &Lines, source: &str) -> Result<T> {
+    toml::from_str(source).map_err(|error| {
+        let start = error.span().unwrap_or_default().start;
+        lines.error_in(source, start, error.message())
+    })
+}
+
 impl Experiment {
     /// Reads an experiment whose paths start from `data`.
     pub fn read(path: &Path, data: &Path) -> Result<Self> {
         let mut lines = Lines::open(path)?;
         let source = lines.read_rest()?;
-        let mut experiment: Self = toml::from_str(&source).map_err(|error| {
-            lines.error_in(
-                &source,
-                error.span().unwrap_or_default().start,
-                error.message(),
-            )
-        })?;
+        let mut experiment: Self = parse_toml(&lines, &source)?;
         experiment
             .check()
             .with_context(|| path.display().to_string())?;

@@ -72,13 +72,7 @@ impl KeyphraseExperiment {
         {
             return Ok(None);
         }
-        let mut experiment: Self = toml::from_str(&source).map_err(|error| {
-            lines.error_in(
-                &source,
-                error.span().unwrap_or_default().start,
-                error.message(),
-            )
-        })?;
+        let mut experiment: Self = crate::reproduce::experiment::parse_toml(&lines, &source)?;
         experiment.folder = path.parent().unwrap_or(Path::new("")).to_owned();
         experiment
             .check()
