@@ -103,7 +103,7 @@ pub fn delete(path: &Path, ids: &[String]) -> Result<Deletion> {
     if !deleted.is_empty() {
         let kept = (0..old.len()).filter(|number| !deleted.contains(number));
         let documents = kept.map(|number| old.source_document(number));
-        folder.write(documents, &BuildOptions::of(old.info()))?;
+        folder.write(documents, &BuildOptions::of(old.info()), |_| Ok(()))?;
     }
     let missing = ids.iter().filter(|id| old.find(id).is_none());
     Ok(Deletion {

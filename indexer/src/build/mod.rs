@@ -133,36 +133,23 @@ impl IndexFolder {
     ) -> Result<BuildSummary> {
         let mut documents = documents.into_iter().peekable();
         ensure!(documents.peek().is_some(), "the corpus holds no documents");
-        let path = self.path.clone();
-        self.commit_written(options, |sender, worker_failed| {
-            let summary = send_batches(documents, options, &path, sender, worker_failed)?;
+        self.write(documents, options, |summary| {
             if let Some(name) = &options.weighing.keyphrase_field {
                 ensure!(
                     summary.labelled > 0,
                     "no document has keyphrases in `{name}`"
                 );
             }
-            Ok(summary)
+            Ok(())
         })
     }
 
-    /// As [`Self::build`], but any documents will do, even none.
+    /// Indexes any documents, even none, and commits them if their summary passes `check`.
     pub(crate) fn write(
         &mut self,
         documents: impl Iterator<Item = Result<Document>>,
         options: &BuildOptions,
-    ) -> Result<BuildSummary> {
-        let path = self.path.clone();
-        self.commit_written(options, |sender, worker_failed| {
-            send_batches(documents, options, &path, sender, worker_failed)
-        })
-    }
-
-    /// Indexes what `send` sends, and commits that unless either fails.
-    fn commit_written(
-        &mut self,
-        options: &BuildOptions,
-        send: impl FnOnce(Sender<Vec<Weighed>>, &dyn Fn() -> bool) -> Result<BuildSummary>,
+        check: impl FnOnce(&BuildSummary) -> Result<()>,
     ) -> Result<BuildSummary> {
         let (fields, index) = (Fields::new(), self.tantivy());
         let mut info = IndexInfo {
@@ -190,7 +177,7 @@ impl IndexFolder {
                     })
                 })
                 .collect();
-            let summary = send(sender, &|| {
+            let summary = send_batches(documents, options, &self.path, sender, || {
                 workers.iter().any(|worker| worker.is_finished())
             });
             let mut segments = Vec::new();
@@ -206,6 +193,7 @@ impl IndexFolder {
             info.empty_documents = summary.empty;
             info.expanded_documents = summary.expanded;
             info.phrases = summary.phrases;
+            check(&summary)?;
             self.replace(segments, info)?;
             Ok(summary)
         });

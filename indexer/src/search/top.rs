@@ -13,6 +13,7 @@ use crate::{DocNumber, Index};
 const TOTAL_UNITS: f64 = 65_500.0;
 /// The bar rises in steps of this many units.
 const STEP: usize = 32;
+/// Up to so many, ties are broken by comparing the ids themselves.
 const FEW_CANDIDATES: usize = 256;
 
 /// A query term: its matches, and its idf times its boost.
