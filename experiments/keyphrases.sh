@@ -23,18 +23,18 @@ row() {
 echo '| Data and options | Present F1@5 | Present F1@M | Absent F1@5 | Absent F1@M |'
 echo '|---|--:|--:|--:|--:|'
 row "$data/acm.test.jsonl.gz"
-row "$data/acm.test.jsonl.gz" --precision fp32
 for set in inspec nus semeval; do
-  for decoding in ranked bank paper; do
-    row "$data/$set.test.jsonl.gz" --decoding "$decoding"
+  row "$data/$set.test.jsonl.gz"
+  for decoding in bank paper; do
+    row "$data/$set.test.jsonl.gz" --decoding "$decoding" --keywords 3 --read 1
   done
 done
 
 # The ablations use the first 500 validation documents.
 gzip -dc "$data/acm.valid.jsonl.gz" | sed -n 1,500p >"$scratch/valid"
-for keywords in 1 2 3 4 5 6 7 8; do
-  row "$scratch/valid" --decoding bank --keywords "$keywords"
+for keywords in 1 2 3 4 6; do
+  row "$scratch/valid" --decoding bank --keywords "$keywords" --read 1
 done
-row "$scratch/valid" --decoding bank --gold-keywords
-row "$scratch/valid" --decoding paper
-row "$scratch/valid" --decoding paper --gold-keywords
+row "$scratch/valid" --decoding bank --keywords 3 --read 1 --gold-keywords
+row "$scratch/valid" --decoding paper --keywords 3 --read 1
+row "$scratch/valid" --decoding paper --keywords 3 --read 1 --gold-keywords

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::Write;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use kpindex_indexer::{Corpus, Document, ExpandOptions, expand};
 use kpindex_models::decode::Decoding;
@@ -54,7 +54,7 @@ impl fmt::Display for GeneratorKind {
 
 #[derive(Args, Clone, Copy)]
 pub struct DeviceOption {
-    /// Where the model runs: auto, cpu or cuda
+    /// Where the model runs: auto, cpu, cuda, or several GPUs such as cuda:0,cuda:1
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
 }
@@ -82,7 +82,10 @@ pub struct ModelOptions {
     /// For mask-predict: ranked (the best), bank (known phrases, by the masks alone) or paper (each mask on its own)
     #[arg(long, default_value = "ranked")]
     decoding: Decoding,
-    /// For mask-predict: how many keywords get a prompt [default: the model's, 6 for the built-in one]
+    /// For mask-predict: the share of each document that is read, up to 1; more is slower and a little better [default: the model's, 0.36 for the built-in one]
+    #[arg(long, value_name = "SHARE")]
+    read: Option<f32>,
+    /// For mask-predict: how many keywords get a prompt [default: the model's, 1 for the built-in one]
     #[arg(long, value_name = "K")]
     keywords: Option<usize>,
     /// For one2seq: how many sequences are followed; 1 is greedy search
@@ -141,14 +144,24 @@ impl ModelOptions {
     }
 
     fn load(&self, files: &[ModelFiles]) -> Result<Generators> {
-        let device = self.device.resolve()?;
-        let mut models: Vec<AnyModel> = files
-            .iter()
-            .map(ModelFiles::load_any)
-            .collect::<Result<_>>()?;
+        let (device, models) = rayon::join(
+            || self.device.resolve(),
+            || {
+                files
+                    .iter()
+                    .map(ModelFiles::load_any)
+                    .collect::<Result<_>>()
+            },
+        );
+        let (device, mut models): (_, Vec<AnyModel>) = (device?, models?);
         for model in &mut models {
-            if let (AnyModel::MaskPredict(model), Some(keywords)) = (model, self.keywords) {
-                model.predictor.set_keywords(keywords)?;
+            if let AnyModel::MaskPredict(model) = model {
+                if let Some(keywords) = self.keywords {
+                    model.predictor.set_keywords(keywords)?;
+                }
+                if let Some(share) = self.read {
+                    model.predictor.set_share(share).context("--read")?;
+                }
             }
         }
         Generators::new(models, device, self.settings())
@@ -170,7 +183,7 @@ impl ModelOptions {
             "--gold-keywords is for mask-predict"
         );
         self.settings().search.check()?;
-        if self.device.device == DeviceChoice::Only(Device::Cuda) {
+        if let DeviceChoice::Only(Device::Cuda(_)) = self.device.device {
             Precision::for_device(self.precision, self.device.device.resolve()?.0)?;
         }
         let (files, this) = (self.files(kind)?, self.clone());
@@ -205,11 +218,12 @@ impl Expander for &ModelOptions {
             decoding,
             search,
         } = self.settings();
-        let mut text = format!("{} {generator} {precision:?}", env!("CARGO_PKG_VERSION"));
+        let mut text = format!("{generator} {precision:?}");
         for files in self.files(parse_kind(generator)?)? {
             text += &match files.kind()? {
                 Kind::MaskPredict => {
-                    format!(" {} {decoding:?} {:?}", files.fingerprint()?, self.keywords)
+                    let changes = (self.keywords, self.read);
+                    format!(" {} {decoding:?} {changes:?}", files.fingerprint()?)
                 }
                 Kind::One2Seq => format!(" {} {search:?}", files.fingerprint()?),
             };

@@ -29,6 +29,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
+/// Page faults are half of a model's start under the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Adds the keyphrases that documents lack to a Tantivy index, so that plain BM25 finds more.
 #[derive(Parser)]
 #[command(version, after_help = examples(&[

@@ -132,6 +132,7 @@ fn read_experiment(options: &Options) -> Result<Experiment> {
         experiment.collection = Collection {
             corpus,
             exclude,
+            one_in: None,
             topics,
             topic_fields: Vec::new(),
             qrels,

@@ -10,15 +10,8 @@ use crate::output::{counted, note};
 /// What tells one model and its settings from another, unless no model runs.
 pub fn fingerprint(mut model: &ModelOptions, kind: GeneratorKind) -> Result<Option<String>> {
     let runs = kind != GeneratorKind::None;
-    let text = runs
-        .then(|| model.fingerprint(&kind.to_string()))
-        .transpose()?;
-    // Without the version, so that a later kpindex with the same model can update an index.
-    Ok(text.map(|text| {
-        text.trim_start_matches(env!("CARGO_PKG_VERSION"))
-            .trim()
-            .to_owned()
-    }))
+    runs.then(|| model.fingerprint(&kind.to_string()))
+        .transpose()
 }
 
 /// Expands the documents that are not expanded yet, here or in the `journal`.

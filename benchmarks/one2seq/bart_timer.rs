@@ -50,7 +50,7 @@ fn main() -> Result<()> {
     let source = Source::new(passages[0].clone(), &StemmedText::new("", &job.texts[0]));
     let probabilities = follow(&model, &source, &job)?;
 
-    let mut worker = Generator::new(model.clone(), Device::Cpu, Some(job.precision))?.worker()?;
+    let mut worker = Generator::new(model.clone(), Device::Cpu, Some(job.precision))?.worker(0)?;
     let requests: Vec<Request> = job
         .texts
         .iter()

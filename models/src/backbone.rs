@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use memmap2::Mmap;
 use serde::Deserialize;
 
 use crate::bart;
@@ -150,10 +151,16 @@ pub struct Backbone {
 impl Backbone {
     /// Reads a checkpoint, whose files must match those checksums that are `pinned`.
     pub fn load(source: &Source, pinned: &Checksums) -> Result<Self> {
-        let mut backbone = Self::without_weights(source, pinned)?;
-        let [_, _, tensors] = FILES;
-        let bytes = read(source, tensors, &mut backbone.checksums)?;
-        let found = weights::read(&bytes).context(tensors)?;
+        // Read first, so that a checkpoint of another kind is refused before the long download.
+        let [config, _, tensors] = FILES;
+        let mut checksums = pinned.clone();
+        Architecture::parse(&read(source, config, &mut checksums)?).context(config)?;
+        let (backbone, found) = rayon::join(
+            || Self::without_weights(source, pinned),
+            || weights::read(&read(source, tensors, &mut checksums)?).context(tensors),
+        );
+        let (mut backbone, found) = (backbone?, found?);
+        backbone.checksums.extend(checksums);
         let shapes = backbone.architecture.shapes();
         backbone.weights = if backbone.architecture.decoder.is_some() {
             bart::weights(found, &backbone.architecture)
@@ -191,7 +198,7 @@ impl Backbone {
 }
 
 /// Checks the file against its checksum, or else records that.
-fn read(source: &Source, file: &str, checksums: &mut Checksums) -> Result<Vec<u8>> {
+fn read(source: &Source, file: &str, checksums: &mut Checksums) -> Result<Mmap> {
     let bytes = source.read(file, checksums.get(file).map(String::as_str))?;
     checksums
         .entry(file.to_owned())

@@ -26,7 +26,7 @@ pub struct StoredBank {
     /// For each training document, which of them it has.
     #[prost(message, repeated, tag = "2")]
     pub documents: Vec<Numbers>,
-    /// The documents' vectors, dimension by dimension, two levels a byte, the low half first.
+    /// The documents' vectors, one after another, two levels a byte, the low half first.
     #[prost(bytes = "vec", tag = "3")]
     pub levels: Vec<u8>,
     /// For each dimension, the value of level 0.
@@ -68,16 +68,59 @@ pub struct Phrase {
     /// Documents whose text holds it.
     #[prost(uint32, tag = "5")]
     pub occurrences: u32,
+    /// The length of the whitened mean vector of the documents that have it.
+    #[prost(float, tag = "6")]
+    pub focus: f32,
 }
 
 impl Phrase {
     pub(crate) fn documents(&self) -> u32 {
-        self.present + self.absent
+        self.present.saturating_add(self.absent)
     }
 
     /// The share of the documents that hold it of which it is a keyphrase, smoothed.
     pub(crate) fn keyness(&self) -> f32 {
         (self.present as f32 + 0.2) / (self.occurrences as f32 + 2.0)
+    }
+}
+
+impl StoredBank {
+    /// The level at an index of [`Self::levels`], counted in halves of bytes.
+    fn level(&self, at: usize) -> u8 {
+        (self.levels[at / 2] >> (at % 2 * 4)) % VECTOR_LEVELS
+    }
+
+    /// For each phrase, the documents that have it.
+    pub fn topics(&self) -> Vec<Vec<usize>> {
+        let with_room = |phrase: &Phrase| {
+            Vec::with_capacity(self.documents.len().min(phrase.documents() as usize))
+        };
+        let mut topics: Vec<_> = self.phrases.iter().map(with_room).collect();
+        for (document, phrases) in self.documents.iter().enumerate() {
+            for &phrase in &phrases.items {
+                topics[phrase as usize].push(document);
+            }
+        }
+        topics
+    }
+
+    /// The mean vector of some documents.
+    pub fn centre(&self, documents: &[usize]) -> Vec<f32> {
+        let width = self.steps.len();
+        let mut sums = vec![0u32; width];
+        for document in documents {
+            for (sum, at) in sums.iter_mut().zip(document * width..) {
+                *sum += u32::from(self.level(at));
+            }
+        }
+        let scales = self.offsets.iter().zip(&self.steps);
+        let means = sums
+            .into_iter()
+            .map(|sum| sum as f32 / documents.len().max(1) as f32);
+        (means
+            .zip(scales)
+            .map(|(mean, (offset, step))| offset + step * mean))
+        .collect()
     }
 }
 
@@ -167,12 +210,10 @@ impl Bank {
             }
         }
         let by_stems = stems.iter().cloned().zip(0..).collect();
-        let mut topics = vec![(Vec::new(), OnceLock::new()); stored.phrases.len()];
-        for (document, phrases) in stored.documents.iter().enumerate() {
-            for &phrase in &phrases.items {
-                topics[phrase as usize].0.push(document);
-            }
-        }
+        let topics = stored.topics().into_iter();
+        let topics = topics
+            .map(|documents| (documents, OnceLock::new()))
+            .collect();
         Ok(Self {
             whitening: Whitening::from_numbers(&stored.whitening, width).context(MISFIT)?,
             topics,
@@ -198,31 +239,19 @@ impl Bank {
         self.known_words.contains(word)
     }
 
-    /// The whitened mean vector of the documents that have a phrase.
+    /// The mean vector of the documents that have a phrase.
     pub fn centre(&self, phrase: usize) -> &[f32] {
-        let ((documents, centre), stored) = (&self.topics[phrase], &self.stored);
-        centre.get_or_init(|| {
-            let scales = stored.offsets.iter().zip(&stored.steps).enumerate();
-            let mean = scales.map(|(dimension, (offset, step))| {
-                let level = |document| {
-                    let at: usize = dimension * stored.documents.len() + document;
-                    u32::from((stored.levels[at / 2] >> (at % 2 * 4)) % VECTOR_LEVELS)
-                };
-                let sum: u32 = documents.iter().map(level).sum();
-                offset + step * sum as f32 / documents.len().max(1) as f32
-            });
-            self.whitening.apply(&mean.collect::<Vec<_>>())
-        })
+        let (documents, centre) = &self.topics[phrase];
+        centre.get_or_init(|| self.stored.centre(documents))
     }
 
-    /// The documents' levels, `[dimensions, documents]`.
+    /// The documents' levels, `[documents, dimensions]`.
     pub fn level_matrix(&self) -> Vec<i8> {
-        let levels = self
-            .stored
-            .levels
-            .iter()
-            .flat_map(|pair| [pair % VECTOR_LEVELS, pair / VECTOR_LEVELS]);
-        let mut matrix: Vec<i8> = levels.map(u8::cast_signed).collect();
+        let pairs = self.stored.levels.iter();
+        let pairs: Vec<[u8; 2]> = pairs
+            .map(|pair| [pair % VECTOR_LEVELS, pair / VECTOR_LEVELS])
+            .collect();
+        let mut matrix: Vec<i8> = bytemuck::cast_vec(pairs.into_flattened());
         matrix.truncate(self.stored.steps.len() * self.stored.documents.len());
         matrix
     }

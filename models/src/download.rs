@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use memmap2::Mmap;
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 
@@ -46,7 +47,7 @@ pub(crate) fn read_cached(
     name: &Path,
     checksum: Option<&str>,
     fetch: impl FnOnce(&Path) -> Result<()>,
-) -> Result<Vec<u8>> {
+) -> Result<Mmap> {
     let folder = cache_folder()?;
     let path = folder.join(name);
     let remedy = "run `kpindex setup` to fetch it again";
@@ -72,8 +73,10 @@ pub(crate) fn read_cached(
     read_checked(&path, checksum, remedy)
 }
 
-fn read_checked(path: &Path, checksum: Option<&str>, remedy: &str) -> Result<Vec<u8>> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+fn read_checked(path: &Path, checksum: Option<&str>, remedy: &str) -> Result<Mmap> {
+    // SAFETY: models and downloads are replaced by renaming, and never changed in place.
+    let bytes = fs::File::open(path).and_then(|file| unsafe { Mmap::map(&file) });
+    let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
         checksum.is_none_or(|checksum| checksum == sha256(&bytes)),
         "{} is damaged (its checksum is wrong); {remedy}",
@@ -146,7 +149,7 @@ impl Source {
 
     /// Reads a file, which must have the checksum `expected` if one is given. A hub file is
     /// downloaded once.
-    pub fn read(&self, file: &str, expected: Option<&str>) -> Result<Vec<u8>> {
+    pub fn read(&self, file: &str, expected: Option<&str>) -> Result<Mmap> {
         match self {
             Self::Folder(folder) => {
                 read_checked(&folder.join(file), expected, "restore it from a copy")

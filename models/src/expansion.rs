@@ -1,6 +1,7 @@
 //! Expands whole documents: every window of each, by one generator or by several.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
@@ -11,7 +12,7 @@ use crate::generator::{self, Request};
 use crate::network::inference::Precision;
 use crate::one2seq::{self, Search};
 use crate::phrase::ScoredPhrase;
-use crate::runtime::Device;
+use crate::runtime::{Device, Shrinking};
 use crate::tokenizer::Passage;
 use crate::weights::normalised;
 use crate::windows::windows;
@@ -46,7 +47,7 @@ impl Expansion {
         Self::new(Keyphrases::default(), Vec::new(), passage)
     }
 
-    /// Whether the model left some of the document's `text` unread.
+    /// Whether some of the document's `text` lies outside the model's windows.
     pub fn is_cut(&self, text: &str) -> bool {
         words::spans(text).nth(self.words_read).is_some()
     }
@@ -113,6 +114,7 @@ pub struct Generators {
     generators: Vec<AnyGenerator>,
     device: Device,
     settings: Settings,
+    workers_made: AtomicUsize,
 }
 
 impl Generators {
@@ -133,6 +135,7 @@ impl Generators {
             generators: generators.collect::<Result<_>>()?,
             device,
             settings,
+            workers_made: AtomicUsize::new(0),
         })
     }
 
@@ -143,13 +146,17 @@ impl Generators {
 
     /// Loads the graphs for one thread.
     pub fn worker(&self) -> Result<Worker> {
+        let number = self.workers_made.fetch_add(1, Ordering::Relaxed);
         let workers = self.generators.iter().map(|generator| match generator {
-            AnyGenerator::MaskPredict(generator) => generator.worker().map(AnyWorker::MaskPredict),
-            AnyGenerator::One2Seq(generator) => generator.worker().map(AnyWorker::One2Seq),
+            AnyGenerator::MaskPredict(generator) => {
+                generator.worker(number).map(AnyWorker::MaskPredict)
+            }
+            AnyGenerator::One2Seq(generator) => generator.worker(number).map(AnyWorker::One2Seq),
         });
         Ok(Worker {
             workers: workers.collect::<Result<_>>()?,
             settings: self.settings,
+            batches: Shrinking::default(),
         })
     }
 }
@@ -157,6 +164,7 @@ impl Generators {
 /// One thread's sessions.
 pub struct Worker {
     workers: Vec<AnyWorker>,
+    batches: Shrinking,
     settings: Settings,
 }
 
@@ -167,12 +175,10 @@ impl Worker {
         let requests = windows.concat();
         let mut by_generator = Vec::new();
         for worker in &mut self.workers {
-            let found = match worker {
-                AnyWorker::MaskPredict(worker) => {
-                    worker.generate(&requests, self.settings.decoding)
-                }
-                AnyWorker::One2Seq(worker) => worker.generate(&requests, self.settings.search),
-            };
+            let found = self.batches.run(&requests, |requests| match worker {
+                AnyWorker::MaskPredict(worker) => worker.generate(requests, self.settings.decoding),
+                AnyWorker::One2Seq(worker) => worker.generate(requests, self.settings.search),
+            });
             by_generator.push(found?.into_iter());
         }
         let merged = documents.iter().zip(&windows).map(|(document, windows)| {

@@ -133,7 +133,7 @@ impl ModelFiles {
             Place::Named(_, source) => {
                 return source
                     .read(file, checksums.get(file).map(String::as_str))
-                    .map(Cow::Owned);
+                    .map(|bytes| Cow::Owned(bytes.to_vec()));
             }
             Place::BuiltIn(Kind::MaskPredict) => &MASK_PREDICT[..],
             Place::BuiltIn(Kind::One2Seq) => &ONE2SEQ[..],

@@ -1,19 +1,21 @@
 //! Generates keyphrases: batches documents, runs both passes, and decodes.
 
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::Result;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::decode::{self, Decoding, Reading};
 use crate::expansion::Expansion;
 use crate::model::Model;
-use crate::neighbours::{self, Neighbourhood};
+use crate::neighbours::{self, Poll};
 use crate::network::inference::Precision;
 use crate::network::{Tag, batch};
-use crate::passes::{PassGraphs, Passes};
+use crate::passes::{Encoded, PassGraphs, Passes};
 use crate::prompt::Prompt;
 use crate::runtime::{Device, Session};
+use crate::skim::Excerpt;
 use crate::tokenizer::Passage;
 use crate::weights::normalised;
 use crate::words::{self, StemmedText};
@@ -42,8 +44,10 @@ impl Generator {
     /// `precision` is by default the device's fastest.
     pub fn new(model: Arc<Model>, device: Device, precision: Option<Precision>) -> Result<Self> {
         let precision = Precision::for_device(precision, device)?;
-        let passes = PassGraphs::new(&model.predictor, precision);
-        let neighbours = neighbours::graph(&model.predictor, &model.bank, precision);
+        let (passes, neighbours) = rayon::join(
+            || PassGraphs::new(&model.predictor, precision),
+            || neighbours::graph(&model.predictor, &model.bank, precision),
+        );
         Ok(Self {
             model,
             device,
@@ -53,14 +57,20 @@ impl Generator {
         })
     }
 
-    /// Loads the graphs for one thread.
-    pub fn worker(&self) -> Result<Worker> {
+    /// Loads the graphs for the thread with this number.
+    pub fn worker(&self, number: usize) -> Result<Worker> {
+        let device = self.device.of_worker(number);
+        // Not on rayon's threads, which may all be waiting for this worker.
+        let (passes, neighbours) = thread::scope(|scope| {
+            let neighbours = scope.spawn(|| Session::new(&self.neighbours, device));
+            (self.passes.load(device), neighbours.join())
+        });
         Ok(Worker {
             model: self.model.clone(),
             token_budget: self.device.token_budget(),
             precision: self.precision,
-            passes: self.passes.load(self.device)?,
-            neighbours: Session::new(&self.neighbours, self.device)?,
+            passes: passes?,
+            neighbours: neighbours.expect("loading a graph does not panic")?,
         })
     }
 }
@@ -78,7 +88,7 @@ impl Worker {
     /// What the model makes of each document's first window. That does not depend on the other
     /// documents.
     pub fn generate(&mut self, requests: &[Request], decoding: Decoding) -> Result<Vec<Expansion>> {
-        let results = self.read(requests)?.into_iter().map(|reading| {
+        let results = self.read(requests, decoding)?.into_iter().map(|reading| {
             if !self.model.languages.understand(&reading.passage) {
                 return Ok(Expansion::of_unknown_text(&reading.passage));
             }
@@ -88,90 +98,57 @@ impl Worker {
         results.collect()
     }
 
-    /// All that the network says of each document.
-    pub fn read(&mut self, requests: &[Request]) -> Result<Vec<Reading>> {
+    /// All that the network says of each document that `decoding` could use.
+    pub fn read(&mut self, requests: &[Request], decoding: Decoding) -> Result<Vec<Reading>> {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
-        let predictor = &self.model.predictor;
+        let (model, predictor) = (&*self.model, &self.model.predictor);
         let passage = |request: &Request| {
-            predictor.backbone.tokenizer.passage(
-                request.title,
-                request.text,
-                predictor.settings.window,
-            )
+            let tokenizer = &predictor.backbone.tokenizer;
+            tokenizer.passage(request.title, request.text, predictor.settings.window)
         };
         let passages: Vec<Passage> = requests.iter().map(passage).collect::<Result<_>>()?;
-        let lengths: Vec<usize> = passages
-            .iter()
-            .map(|passage| passage.pieces.len())
-            .collect();
-        let mut readings: Vec<Reading> = passages
-            .into_iter()
-            .zip(requests)
+        let excerpts: Vec<Excerpt> = passages.iter().map(|p| predictor.excerpt(p)).collect();
+        let mut readings: Vec<Reading> = (passages.into_iter().zip(requests))
             .map(|(passage, request)| unread(passage, request))
             .collect();
+
+        let lengths: Vec<usize> = excerpts.iter().map(|read| read.tokens.len()).collect();
+        let mut batches = Vec::new();
         for batch in batch::batches(&lengths, self.precision, self.token_budget) {
-            self.read_batch(&batch, requests, &mut readings)?;
+            let documents = batch.iter().map(|&number| &excerpts[number].tokens[..]);
+            let encoded = self.passes.encode(predictor, documents.collect())?;
+            for (row, &number) in batch.iter().enumerate() {
+                take_tags(&mut readings[number], &excerpts[number], &encoded, row)?;
+            }
+            batches.push((batch, encoded));
         }
+
         let vectors: Vec<&[f32]> = readings.iter().map(|reading| &reading.vector[..]).collect();
-        let neighbourhoods = neighbours::search(&mut self.neighbours, &self.model.bank, &vectors)?;
-        for (reading, neighbourhood) in readings.iter_mut().zip(neighbourhoods) {
-            reading.neighbourhood = neighbourhood;
+        let neighbourhoods = neighbours::search(&mut self.neighbours, &model.bank, &vectors)?;
+        for ((reading, found), request) in readings.iter_mut().zip(neighbourhoods).zip(requests) {
+            reading.poll = found.poll(&model.bank, &reading.stemmed);
+            if let Some(keyphrases) = request.gold_keyphrases {
+                reading.keyword = gold_keywords(reading, keyphrases);
+            }
+        }
+
+        for (batch, encoded) in batches {
+            let is_hopeless = |&number: &usize| readings[number].familiarity(model) == 0.0;
+            if decoding == Decoding::Ranked && batch.iter().all(is_hopeless) {
+                continue;
+            }
+            let prompts: Vec<Prompt> = (batch.iter())
+                .map(|&number| prompt(&mut readings[number], model, decoding))
+                .collect();
+            let prompts: Vec<&Prompt> = prompts.iter().collect();
+            let masks = self.passes.fill(predictor, &encoded, &prompts)?;
+            for (number, masks) in batch.into_iter().zip(masks) {
+                readings[number].masks = masks;
+            }
         }
         Ok(readings)
-    }
-
-    fn read_batch(
-        &mut self,
-        batch: &[usize],
-        requests: &[Request],
-        readings: &mut [Reading],
-    ) -> Result<()> {
-        let predictor = &self.model.predictor;
-        let pieces: Vec<Vec<u32>> = batch
-            .iter()
-            .map(|&number| readings[number].passage.pieces.clone())
-            .collect();
-        let documents: Vec<&[u32]> = pieces.iter().map(Vec::as_slice).collect();
-        let encoded = self.passes.encode(predictor, &documents)?;
-        let mut prompts: Vec<Prompt> = Vec::new();
-        for (row, &number) in batch.iter().enumerate() {
-            let reading = &mut readings[number];
-            let (words, present, keyword) = (
-                &reading.passage.words,
-                encoded.present(row)?,
-                encoded.keyword(row)?,
-            );
-            reading.vector = normalised(encoded.vector(row)?);
-            reading.present = words
-                .iter()
-                .map(|word| present[word.pieces.start])
-                .collect();
-            reading.keyword = match requests[number].gold_keyphrases {
-                None => words
-                    .iter()
-                    .map(|word| 1.0 - keyword[word.pieces.start][Tag::Outside as usize])
-                    .collect(),
-                Some(keyphrases) => gold_keywords(reading, keyphrases),
-            };
-            reading.prompted = best_keywords(reading);
-            let prompt = predictor.template.prompt(
-                reading
-                    .prompted
-                    .iter()
-                    .map(|&word| reading.passage.pieces_of(&words[word])),
-            );
-            reading.prompted.truncate(prompt.keywords);
-            prompts.push(prompt);
-        }
-        let masks = self
-            .passes
-            .fill(predictor, &encoded, &prompts.iter().collect::<Vec<_>>())?;
-        for (&number, masks) in batch.iter().zip(masks) {
-            readings[number].masks = masks;
-        }
-        Ok(())
     }
 }
 
@@ -179,13 +156,62 @@ fn unread(passage: Passage, request: &Request) -> Reading {
     Reading {
         passage,
         stemmed: StemmedText::new(request.title, request.text),
+        lead_words: 0,
         present: Vec::new(),
         keyword: Vec::new(),
         prompted: Vec::new(),
         masks: Vec::new(),
-        neighbourhood: Neighbourhood::default(),
+        poll: Poll::default(),
         vector: Vec::new(),
     }
+}
+
+/// A word that was not read takes the tags of the likeliest one with its stem that was.
+fn take_tags(
+    reading: &mut Reading,
+    excerpt: &Excerpt,
+    encoded: &Encoded,
+    row: usize,
+) -> Result<()> {
+    const OUTSIDE: usize = Tag::Outside as usize;
+    let (present, keyword) = (encoded.present(row)?, encoded.keyword(row)?);
+    let words = &reading.passage.words;
+    let own: Vec<Option<usize>> = words.iter().map(|word| excerpt.token_of(word)).collect();
+    let mut by_stem: FxHashMap<&str, usize> = FxHashMap::default();
+    for (word, token) in words.iter().zip(&own) {
+        if let Some(token) = *token {
+            let best = by_stem.entry(&word.stem).or_insert(token);
+            if present[token][OUTSIDE] < present[*best][OUTSIDE] {
+                *best = token;
+            }
+        }
+    }
+    let tokens = (words.iter().zip(own))
+        .map(|(word, own)| own.or_else(|| by_stem.get(word.stem.as_str()).copied()));
+    (reading.present, reading.keyword) = tokens
+        .map(|token| match token {
+            Some(token) => (Some(present[token]), 1.0 - keyword[token][OUTSIDE]),
+            None => (None, 0.0),
+        })
+        .unzip();
+    reading.lead_words = excerpt.lead_words;
+    reading.vector = normalised(encoded.vector(row)?);
+    Ok(())
+}
+
+/// Prompts for the likeliest keywords. Where phrases come from the bank, one that no phrase has
+/// is passed over.
+fn prompt(reading: &mut Reading, model: &Model, decoding: Decoding) -> Prompt {
+    let words = &reading.passage.words;
+    let mut keywords = best_keywords(reading);
+    if decoding != Decoding::Paper {
+        keywords.retain(|&word| !model.bank.keyword_fills(&words[word].stem).is_empty());
+    }
+    let pieces = (keywords.iter()).map(|&word| reading.passage.pieces_of(&words[word]));
+    let prompt = model.predictor.template.prompt(pieces);
+    keywords.truncate(prompt.keywords);
+    reading.prompted = keywords;
+    prompt
 }
 
 /// The content words that may be keywords, likeliest first, each stem once.

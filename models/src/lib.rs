@@ -23,6 +23,7 @@ pub mod predictor;
 pub mod prompt;
 pub mod ranker;
 pub mod runtime;
+pub mod skim;
 pub mod tokenizer;
 pub mod weights;
 pub mod whitening;

@@ -15,6 +15,7 @@ use crate::folder::{BANK, Contents, Kind, WEIGHTS};
 use crate::language::Languages;
 use crate::predictor::{Predictor, Settings};
 use crate::prompt::MaskVocabulary;
+use crate::skim::Rarity;
 use crate::weights;
 
 /// Its part of the manifest.
@@ -22,6 +23,8 @@ use crate::weights;
 struct Description {
     settings: Settings,
     mask_pieces: MaskVocabulary,
+    #[serde(default)]
+    rarity: Rarity,
     calibration: Calibration,
 }
 
@@ -49,11 +52,18 @@ impl Model {
 
     pub(crate) fn load(files: &ModelFiles) -> Result<Self> {
         let manifest = files.manifest::<Description>()?;
-        let trained = weights::read(&files.read(WEIGHTS, &manifest.checksums)?).context(WEIGHTS)?;
-        let bank = StoredBank::decode(&*files.read(BANK, &manifest.checksums)?).context(BANK)?;
-        let backbone = Backbone::load(&files.backbone()?, &manifest.backbone_checksums)?;
+        let (backbone, own_files) = rayon::join(
+            || Backbone::load(&files.backbone()?, &manifest.backbone_checksums),
+            || {
+                let read = |file| files.read(file, &manifest.checksums);
+                let trained = weights::read(&read(WEIGHTS)?).context(WEIGHTS)?;
+                anyhow::Ok((trained, StoredBank::decode(&*read(BANK)?).context(BANK)?))
+            },
+        );
+        let ((trained, bank), backbone) = (own_files?, backbone?);
         let own = manifest.own;
-        let predictor = Predictor::new(backbone, trained, own.settings, own.mask_pieces)?;
+        let predictor =
+            Predictor::new(backbone, trained, own.settings, own.mask_pieces, own.rarity)?;
         Ok(Self {
             languages: manifest.languages,
             ..Self::new(predictor, bank, own.calibration)?
@@ -77,6 +87,7 @@ impl Model {
             own: Description {
                 settings: predictor.settings.clone(),
                 mask_pieces: predictor.vocabulary.clone(),
+                rarity: predictor.rarity.clone(),
                 calibration: self.calibration.clone(),
             },
         };

@@ -27,10 +27,10 @@ pub(crate) struct Vote {
 }
 
 /// The nearest training documents, each with its cosine, nearest first.
-#[derive(Default)]
 pub(crate) struct Neighbourhood(Vec<(usize, f32)>);
 
 /// What they say of a document.
+#[derive(Default)]
 pub(crate) struct Poll {
     pub voters: Vec<(usize, f32)>,
     /// The document itself, if it is a training document. It has no vote.

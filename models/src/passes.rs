@@ -3,7 +3,9 @@
 
 use anyhow::Result;
 
-use crate::network::batch::{self, BIAS, DocumentBatch, EMBEDDINGS, Lookups, MASKS, POOLING};
+use crate::network::batch::{
+    self, BIAS, DocumentBatch, EMBEDDINGS, Lookups, MASKS, POOLING, Placed,
+};
 use crate::network::graph::Element;
 use crate::network::inference::{Inference, Precision};
 use crate::network::{self, EMBEDDING_NORM, Memory, Ops, TAGS};
@@ -13,6 +15,11 @@ use crate::runtime::{Device, Input, Outputs, Session};
 
 /// The probability of each [`Tag`](network::Tag).
 pub type TagProbabilities = [f32; TAGS];
+
+const PRESENT: &str = "present";
+const KEYWORD: &str = "keyword";
+const VECTOR: &str = "vector";
+const CLASSES: &str = "classes";
 
 fn memory_names(layer: usize) -> [String; 2] {
     [format!("keys.{layer}"), format!("values.{layer}")]
@@ -64,11 +71,11 @@ fn document_graph(predictor: &Predictor, precision: Precision) -> Vec<u8> {
     }
     let pooling = ops.input(POOLING, 3);
     let heads = network::document_heads(&mut ops, &layers[layers.len() - 1].0, &pooling);
-    for (name, logits) in [("present", &heads.present), ("keyword", &heads.keyword)] {
+    for (name, logits) in [(PRESENT, &heads.present), (KEYWORD, &heads.keyword)] {
         let probabilities = ops.graph.op("Softmax", &[logits]);
         ops.output(name, &probabilities);
     }
-    ops.output("vector", &heads.vector);
+    ops.output(VECTOR, &heads.vector);
     ops.graph.into_bytes()
 }
 
@@ -95,7 +102,7 @@ fn prompt_graph(predictor: &Predictor, precision: Precision) -> Vec<u8> {
     let masks = ops.graph.input(MASKS, Element::I64, 1);
     let logits = network::mask_head(&mut ops, &states, &masks);
     let log_probabilities = ops.graph.op("LogSoftmax", &[&logits]);
-    ops.output("classes", &log_probabilities);
+    ops.output(CLASSES, &log_probabilities);
     ops.graph.into_bytes()
 }
 
@@ -108,7 +115,7 @@ pub struct Passes {
 
 /// The result of the first pass over a batch.
 pub struct Encoded<'a> {
-    documents: &'a [&'a [u32]],
+    documents: Vec<&'a [Placed]>,
     length: usize,
     outputs: Outputs,
 }
@@ -118,13 +125,13 @@ impl Passes {
     pub fn encode<'a>(
         &mut self,
         predictor: &Predictor,
-        documents: &'a [&'a [u32]],
+        documents: Vec<&'a [Placed]>,
     ) -> Result<Encoded<'a>> {
-        let batch = DocumentBatch::new(documents, &predictor.backbone.weights, self.precision);
+        let batch = DocumentBatch::new(&documents, &predictor.backbone.weights, self.precision);
         Ok(Encoded {
             documents,
             length: batch.length,
-            outputs: self.documents.run(batch.inputs())?,
+            outputs: (self.documents).run_on_device(batch.inputs(), &[PRESENT, KEYWORD, VECTOR])?,
         })
     }
 
@@ -139,7 +146,7 @@ impl Passes {
         let length = self.precision.padded_length(predictor.template.capacity());
         let embeddings = Lookups::prompts(prompts, length).sum(&predictor.backbone.weights);
         let bias = batch::attention_bias(
-            encoded.documents,
+            &encoded.documents,
             encoded.length,
             length,
             encoded.length..encoded.length + length,
@@ -154,10 +161,8 @@ impl Passes {
         for name in &memory {
             inputs.push((name, Input::Output(encoded.outputs.value(name)?)));
         }
-        let outputs = self.prompts.run(inputs)?;
-        let mut rows = outputs
-            .floats("classes")?
-            .chunks(predictor.vocabulary.size());
+        let outputs = self.prompts.run_on_device(inputs, &[CLASSES])?;
+        let mut rows = outputs.floats(CLASSES)?.chunks(predictor.vocabulary.size());
         Ok(prompts
             .iter()
             .map(|prompt| {
@@ -179,16 +184,16 @@ impl Encoded<'_> {
 
     /// The present-keyphrase tagger's verdict on each piece.
     pub fn present(&self, document: usize) -> Result<&[TagProbabilities]> {
-        Ok(self.part("present", document)?.as_chunks().0)
+        Ok(self.part(PRESENT, document)?.as_chunks().0)
     }
 
     /// The keyword tagger's verdict on each piece.
     pub fn keyword(&self, document: usize) -> Result<&[TagProbabilities]> {
-        Ok(self.part("keyword", document)?.as_chunks().0)
+        Ok(self.part(KEYWORD, document)?.as_chunks().0)
     }
 
     /// The mean of the top layer's states.
     pub fn vector(&self, document: usize) -> Result<&[f32]> {
-        self.part("vector", document)
+        self.part(VECTOR, document)
     }
 }

@@ -1,20 +1,25 @@
 //! The prefix LM with its three heads: a backbone, what was trained on top, and how it is prompted.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::backbone::Backbone;
 use crate::network::batch::Table;
 use crate::network::{KEYWORD_HEAD, MASK_HEAD, PRESENT_HEAD, TAGS, weight_and_bias};
 use crate::prompt::{MaskVocabulary, PromptSettings, Template};
+use crate::skim::{Excerpt, Rarity, Skim};
+use crate::tokenizer::Passage;
 use crate::weights::{self, Weights};
 
 /// What training and inference must agree on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// How many pieces of a document are read.
+    /// How many pieces of a document are looked at.
     pub window: usize,
+    /// How many of those the network reads. By default, all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skim: Option<Skim>,
     /// Lower layers that stay as the backbone has them, along with its embeddings. Prompts skip
     /// these layers.
     #[serde(default)]
@@ -33,9 +38,18 @@ pub struct Predictor {
     pub settings: Settings,
     pub vocabulary: MaskVocabulary,
     pub template: Template,
+    pub rarity: Rarity,
 }
 
 impl Settings {
+    /// Whether training changes the weight `name`.
+    pub fn trains(&self, name: &str) -> bool {
+        let frozen_layers = self.frozen_layers;
+        let in_frozen_layer =
+            (0..frozen_layers).any(|layer| name.starts_with(&crate::network::layer_name(layer)));
+        !(in_frozen_layer || (frozen_layers > 0 && name.starts_with("embeddings.")))
+    }
+
     /// Checks that the backbone can serve, and returns the prompts' template.
     pub fn template(&self, backbone: &Backbone) -> Result<Template> {
         let positions = backbone.architecture.positions;
@@ -46,6 +60,7 @@ impl Settings {
         backbone
             .architecture
             .check_reading(self.window, self.frozen_layers)?;
+        self.skim.map_or(Ok(()), Skim::check)?;
         let PromptSettings {
             keywords,
             side_masks,
@@ -73,6 +88,7 @@ impl Predictor {
         trained: Weights,
         settings: Settings,
         vocabulary: MaskVocabulary,
+        rarity: Rarity,
     ) -> Result<Self> {
         let template = settings.template(&backbone)?;
         backbone.weights.extend(trained);
@@ -86,7 +102,22 @@ impl Predictor {
             settings,
             vocabulary,
             template,
+            rarity,
         })
+    }
+
+    /// What the network reads of `passage`.
+    pub fn excerpt(&self, passage: &Passage) -> Excerpt {
+        Excerpt::new(passage, self.settings.skim, &self.rarity)
+    }
+
+    /// Changes the share of a document that is read.
+    pub fn set_share(&mut self, share: f32) -> Result<()> {
+        let Some(skim) = &mut self.settings.skim else {
+            bail!("the model was not trained to skim, so it reads all of its window");
+        };
+        skim.share = share;
+        skim.check()
     }
 
     /// Changes K, the number of keywords that get a prompt.
@@ -101,20 +132,12 @@ impl Predictor {
         self.settings.frozen_layers..self.backbone.architecture.layers
     }
 
-    /// Whether training changes the weight `name`.
-    pub fn trains(&self, name: &str) -> bool {
-        let frozen_layers = self.settings.frozen_layers;
-        let in_frozen_layer =
-            (0..frozen_layers).any(|layer| name.starts_with(&crate::network::layer_name(layer)));
-        !(in_frozen_layer || (frozen_layers > 0 && name.starts_with("embeddings.")))
-    }
-
     /// The weights that training changes.
     pub fn trained(&self) -> impl Iterator<Item = (&String, &weights::Tensor)> {
         self.backbone
             .weights
             .iter()
-            .filter(|(name, _)| self.trains(name))
+            .filter(|(name, _)| self.settings.trains(name))
     }
 }
 

@@ -109,18 +109,22 @@ impl Template {
 
     /// The most pieces that a prompt has: room for K keywords of one piece, and a few longer ones.
     pub fn capacity(&self) -> usize {
-        const SPARE_PIECES: usize = 4;
+        const MAX_SPARE_PIECES: usize = 4;
         let keywords = self.settings.keywords;
-        let spare = if keywords == 0 { 0 } else { 2 * SPARE_PIECES };
+        let spare = self.mentions() * keywords.min(MAX_SPARE_PIECES);
         keywords * self.keyword_prompt_length(1) + spare + self.other_prompt_length()
     }
 
+    /// How often a K-Prompt has its keyword.
+    fn mentions(&self) -> usize {
+        if self.settings.wording { 2 } else { 1 }
+    }
+
     fn keyword_prompt_length(&self, keyword_pieces: usize) -> usize {
-        let mentions = if self.settings.wording { 2 } else { 1 };
         self.phrase_of.len()
             + self.is.len()
             + self.settings.keyword_masks()
-            + mentions * keyword_pieces
+            + self.mentions() * keyword_pieces
     }
 
     fn other_prompt_length(&self) -> usize {

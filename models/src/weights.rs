@@ -52,7 +52,9 @@ impl Tensor {
 
 /// The inner product.
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+    // One running sum could not be vectorised, since its order of additions is fixed.
+    let length = a.len().min(b.len());
+    nalgebra::DVectorView::from(&a[..length]).dot(&nalgebra::DVectorView::from(&b[..length]))
 }
 
 /// `vector` at length 1.

@@ -2,7 +2,7 @@
 //! variance, and would decide every cosine.
 
 use anyhow::{Context, Result};
-use nalgebra::{DMatrix, DMatrixView, DVector};
+use nalgebra::{DMatrix, DMatrixView, DVector, DVectorView};
 
 /// Vectors that are centred at a time.
 const BLOCK: usize = 256;
@@ -45,6 +45,14 @@ impl Whitening {
     /// Maps vectors that stand one after another.
     pub fn apply(&self, vectors: &[f32]) -> Vec<f32> {
         (&self.matrix * self.centred(vectors)).data.into()
+    }
+
+    /// For a vector `whitened` already, the affine function of any other that gives the inner
+    /// product of the two once whitened: its coefficients and its constant.
+    pub fn inner_product_with(&self, whitened: &[f32]) -> (Vec<f32>, f32) {
+        let coefficients = self.matrix.tr_mul(&DVectorView::from(whitened));
+        let constant = -coefficients.dot(&self.mean);
+        (coefficients.data.into(), constant)
     }
 
     /// The mean, and then the matrix.

@@ -1,6 +1,9 @@
 //! Words and stems, by which phrases are compared with each other and with documents.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
+
+use rustc_hash::FxBuildHasher;
 
 use crate::porter;
 
@@ -32,22 +35,45 @@ pub fn stems(text: &str) -> String {
 }
 
 /// A whole document's stems, which tell present phrases from absent ones.
-pub struct StemmedText(String);
+pub struct StemmedText {
+    /// Each stem has a space on both sides.
+    stems: String,
+    /// The hash and the place of every stem, sorted.
+    places: Vec<(u64, usize)>,
+}
+
+fn hash_of_first(stems: &str) -> u64 {
+    FxBuildHasher.hash_one(stems.split_once(' ').map_or(stems, |(first, _)| first))
+}
 
 impl StemmedText {
     /// Stems both parts. No phrase spans the two.
     pub fn new(title: &str, text: &str) -> Self {
-        Self(format!(" {} \n {} ", stems(title), stems(text)))
+        let stems = format!(" {} \n {} ", stems(title), stems(text));
+        let starts = stems.match_indices(' ').map(|(space, _)| space + 1);
+        let mut places: Vec<_> = starts.map(|at| (hash_of_first(&stems[at..]), at)).collect();
+        places.sort_unstable();
+        Self { stems, places }
+    }
+
+    fn occurrences(&self, phrase_stems: &str) -> impl Iterator {
+        let hash = hash_of_first(phrase_stems);
+        let from = self.places.partition_point(|&(other, _)| other < hash);
+        let alike = self.places[from..].iter();
+        (alike.take_while(move |&&(other, _)| other == hash)).filter(move |&&(_, at)| {
+            let rest = self.stems[at..].strip_prefix(phrase_stems);
+            rest.is_some_and(|rest| rest.starts_with(' '))
+        })
     }
 
     /// Whether `phrase_stems` occur in order and adjacent.
     pub fn contains(&self, phrase_stems: &str) -> bool {
-        self.0.contains(&format!(" {phrase_stems} "))
+        self.occurrences(phrase_stems).next().is_some()
     }
 
     /// Every run of up to `longest` adjacent stems.
     pub fn runs(&self, longest: usize) -> impl Iterator<Item = &str> {
-        self.0.split('\n').flat_map(move |part| {
+        self.stems.split('\n').flat_map(move |part| {
             part.match_indices(' ').flat_map(move |(space, _)| {
                 let rest = &part[space + 1..];
                 rest.match_indices(' ')
@@ -59,11 +85,7 @@ impl StemmedText {
 
     /// How often `phrase_stems` occur.
     pub fn count(&self, phrase_stems: &str) -> usize {
-        let pattern = format!(" {phrase_stems}");
-        self.0
-            .match_indices(&pattern)
-            .filter(|(at, _)| self.0[at + pattern.len()..].starts_with(' '))
-            .count()
+        self.occurrences(phrase_stems).count()
     }
 }
 

@@ -117,6 +117,11 @@ impl Qrels {
         self.topics.contains_key(topic)
     }
 
+    /// The id of each judged document, once for each topic.
+    pub(crate) fn documents(&self) -> impl Iterator<Item = &String> {
+        self.topics.values().flat_map(|grades| grades.keys())
+    }
+
     /// Those of `topics` that have judgements, of which there must be some.
     pub(crate) fn judged(&self, topics: &[Topic]) -> Result<Vec<Topic>> {
         let judged: Vec<Topic> = topics

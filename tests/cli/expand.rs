@@ -51,12 +51,13 @@ fn the_sample_is_found_by_words_that_it_lacks() {
 #[test]
 fn phrases_are_distinct_whole_words_of_the_right_kind_and_best_first() {
     let scratch = with_sample();
-    for options in [
-        "--decoding ranked",
-        "--decoding bank",
-        "--decoding paper",
-        "--generator one2seq",
-        "--generator both",
+    // Filled one by one, the built-in model's masks mostly stay empty.
+    for (options, least_with_absent) in [
+        ("--decoding ranked", 6),
+        ("--decoding bank", 6),
+        ("--decoding paper --keywords 6 --read 1", 2),
+        ("--generator one2seq", 6),
+        ("--generator both", 6),
     ] {
         let expanded = records(
             &scratch
@@ -68,7 +69,7 @@ fn phrases_are_distinct_whole_words_of_the_right_kind_and_best_first() {
                 .iter()
                 .filter(|record| !phrases(record, "absent").is_empty())
                 .count()
-                > 5
+                >= least_with_absent
         );
         for record in &expanded {
             let document = StemmedText::new(
@@ -163,12 +164,13 @@ fn both_generators_together_give_the_phrases_of_each() {
 fn a_long_document_is_read_beyond_its_start_and_an_abstract_is_not() {
     let scratch = Scratch::new();
     let start =
-        "We store the highest score of each block of postings to answer queries. ".repeat(16);
+        "We store, for each block of postings, the highest score, so as to answer top-k queries. "
+            .repeat(19);
     let rest =
         "Speech recognition needs acoustic models, and our speech recognition system learns them. ";
     let texts = [
         start.clone(),
-        start.clone() + &rest.repeat(10),
+        start.clone() + &rest.repeat(6),
         start + &rest.repeat(40),
         rest.to_owned(),
     ];
@@ -187,6 +189,27 @@ fn a_long_document_is_read_beyond_its_start_and_an_abstract_is_not() {
         assert!(has_speech(long), "{long}");
         assert_eq!(short["kpindex_vector"], start["kpindex_vector"]);
         assert_ne!(long["kpindex_vector"], start["kpindex_vector"]);
+    }
+}
+
+#[test]
+fn a_phrase_far_into_an_abstract_is_found_and_the_share_read_can_be_changed() {
+    let scratch = Scratch::new();
+    let text = "In this paper we show that the results of our approach are good. ".repeat(12)
+        + "It uses speech recognition, since speech recognition is fast.";
+    scratch.write_json_lines("late", [json!({"id": 1, "text": text})]);
+    let [skimmed, whole] =
+        ["", "--read 1"].map(|options| scratch.json(&format!("expand late {options}"))[0].take());
+    assert!(
+        phrases(&skimmed, "present").contains(&"speech recognition"),
+        "{skimmed}"
+    );
+    assert_ne!(skimmed["kpindex_vector"], whole["kpindex_vector"]);
+    for share in ["0", "1.5", "NaN"] {
+        scratch.fails(
+            &format!("expand late --read {share}"),
+            "above 0 and at most 1",
+        );
     }
 }
 
@@ -256,7 +279,9 @@ fn input_that_is_expanded_already_needs_no_runtime_but_the_options_are_still_che
     );
     scratch.fails(&format!("{build} --model index"), "model.json");
     if !Path::new("/dev/nvidiactl").exists() {
-        scratch.fails(&format!("{build} --device cuda"), "cannot use CUDA");
+        for device in ["cuda", "cuda:0,cuda:1"] {
+            scratch.fails(&format!("{build} --device {device}"), "cannot use CUDA");
+        }
     }
 }
 

@@ -82,6 +82,24 @@ fn fails_when_a_figure_drifts_unless_the_collection_is_another() {
 }
 
 #[test]
+fn a_thinned_collection_keeps_the_judged_documents() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "small.toml",
+        EXPERIMENT.replace("qrels =", "one-in = 1000000\nqrels ="),
+    );
+    scratch.write("qrels.txt", "1 0 d12 1\n1 0 d25 0");
+    scratch
+        .command("reproduce small.toml --cache cache")
+        .output()
+        .unwrap();
+    let cached = fs::read_dir(scratch.path("cache")).unwrap().next().unwrap();
+    let expanded = fs::read_to_string(cached.unwrap().path()).unwrap();
+    let id = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["id"].take();
+    assert_eq!(expanded.lines().map(id).collect::<Vec<_>>(), ["d12", "d25"]);
+}
+
+#[test]
 fn slips_in_the_file_are_named() {
     let scratch = Scratch::new();
     for (right, wrong, cause) in [

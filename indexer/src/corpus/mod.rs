@@ -78,6 +78,8 @@ impl fmt::Display for InvalidRecord {
 
 type InvalidHandler = Box<dyn FnMut(&InvalidRecord) -> Result<()> + Send>;
 
+type IdFilter = Box<dyn Fn(&str) -> bool + Send>;
+
 struct OpenFile {
     name: String,
     short_name: String,
@@ -91,7 +93,7 @@ struct OpenFile {
 pub struct Corpus {
     listing: Listing,
     options: ReadOptions,
-    excluded: HashSet<String>,
+    id_filters: Vec<IdFilter>,
     on_invalid: Option<InvalidHandler>,
     bytes_read: Arc<AtomicU64>,
     opened: usize,
@@ -115,7 +117,7 @@ impl Corpus {
         Ok(Self {
             listing: Listing::new(paths, options.format)?,
             options,
-            excluded: HashSet::new(),
+            id_filters: Vec::new(),
             on_invalid: None,
             bytes_read: Arc::default(),
             opened: 0,
@@ -129,13 +131,17 @@ impl Corpus {
     }
 
     /// Leaves out the documents whose ids are in the file `list`, one a line, if there is one.
-    pub fn excluding(mut self, list: Option<&Path>) -> Result<Self> {
-        if let Some(list) = list {
-            let ids = Lines::open(list)?.read_rest()?;
-            self.excluded
-                .extend(ids.lines().map(|id| id.trim().to_owned()));
-        }
-        Ok(self)
+    pub fn excluding(self, list: Option<&Path>) -> Result<Self> {
+        let Some(list) = list else { return Ok(self) };
+        let ids = Lines::open(list)?.read_rest()?;
+        let excluded: HashSet<String> = ids.lines().map(|id| id.trim().to_owned()).collect();
+        Ok(self.keeping(move |id| !excluded.contains(id)))
+    }
+
+    /// Leaves out the documents whose ids fail `keeps`.
+    pub fn keeping(mut self, keeps: impl Fn(&str) -> bool + Send + 'static) -> Self {
+        self.id_filters.push(Box::new(keeps));
+        self
     }
 
     /// Hands each invalid record to `report` and goes on. It is still an error if a file cannot
@@ -231,7 +237,7 @@ impl Corpus {
             self.current = Some(file);
             if let Some(document) = document
                 && self.is_in_shard(&document.id)
-                && !self.excluded.contains(&document.id)
+                && self.id_filters.iter().all(|keeps| keeps(&document.id))
             {
                 return Ok(Some(document));
             }

@@ -21,7 +21,8 @@ impl Shard {
         (self.index, self.count)
     }
 
-    pub(super) fn holds(self, id: &str) -> bool {
+    /// Whether the document with this id is in it.
+    pub fn holds(self, id: &str) -> bool {
         let mut crc = Crc::new();
         crc.update(id.as_bytes());
         crc.sum() % self.count == self.index

@@ -1,6 +1,7 @@
 //! The bank of a pool's own keyphrases. Neighbours propose them to each other, and their word
 //! pairs are matched as phrases.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -104,7 +105,7 @@ impl PhraseBank {
                 *votes.entry(number).or_default() += trust * weight * score;
             }
         }
-        let text = StemmedText::new(&document.title, &document.text);
+        let text = LazyCell::new(|| StemmedText::new(&document.title, &document.text));
         let generated: FxHashMap<String, &ScoredPhrase> = (document.absent.iter())
             .map(|phrase| (stems(&phrase.phrase), phrase))
             .collect();

@@ -7,7 +7,6 @@ use super::company::Company;
 use super::{Candidate, MAX_PHRASES, Masks, Reading, best, shared_features, soft_log};
 use crate::bank::Fill;
 use crate::model::Model;
-use crate::neighbours::Poll;
 use crate::phrase::ScoredPhrase;
 use crate::prompt::MaskVocabulary;
 
@@ -125,7 +124,8 @@ pub(super) fn best_fills(reading: &Reading, model: &Model) -> Vec<ScoredPhrase> 
 }
 
 /// The phrases that the masks or the neighbours propose.
-pub(super) fn candidates(reading: &Reading, poll: &Poll, model: &Model) -> Vec<Candidate> {
+pub(super) fn candidates(reading: &Reading, model: &Model) -> Vec<Candidate> {
+    let poll = &reading.poll;
     let (bank, fits) = (&model.bank, Fits::new(reading, model));
     // For each stem, its best keyword probability, and its best of being in a present keyphrase.
     let mut tagged: FxHashMap<&str, [f32; 2]> = FxHashMap::default();
@@ -168,13 +168,7 @@ pub(super) fn candidates(reading: &Reading, poll: &Poll, model: &Model) -> Vec<C
             (reading.stemmed.count(stem) as f32).ln_1p()
         }));
         features.extend(company.features(phrase));
-        features.extend(shared_features(
-            reading,
-            poll,
-            bank,
-            Some(phrase),
-            stems.len(),
-        ));
+        features.extend(shared_features(reading, bank, Some(phrase), stems.len()));
         Candidate {
             phrase: bank.stored.phrases[phrase].text.clone(),
             stems: bank.stems[phrase].clone(),

@@ -15,7 +15,10 @@ pub(super) struct Company<'a> {
     bank: &'a Bank,
     /// By phrase: the neighbours' votes, in which those count more whose keyphrases are here too.
     votes: FxHashMap<usize, [f32; VOTES.len()]>,
-    whitened: Vec<f32>,
+    /// The length of the document's whitened vector.
+    length: f32,
+    /// See [`Whitening::inner_product_with`](crate::whitening::Whitening::inner_product_with).
+    product: (Vec<f32>, f32),
     /// The document's own phrases, if it is a training document.
     own: &'a [u32],
 }
@@ -29,10 +32,12 @@ impl<'a> Company<'a> {
         let held: Vec<(usize, f32)> = (held.chunk_by(|a, b| a == b))
             .map(|run| (run[0], keyness(bank, run[0], run.len())))
             .collect();
+        let whitened = bank.whitening.apply(&reading.vector);
         Self {
             bank,
             votes: votes(reading, poll, bank, &held),
-            whitened: bank.whitening.apply(&reading.vector),
+            length: dot(&whitened, &whitened).sqrt(),
+            product: bank.whitening.inner_product_with(&whitened),
             own: (poll.itself).map_or(&[], |itself| &bank.stored.documents[itself].items),
         }
     }
@@ -46,15 +51,18 @@ impl<'a> Company<'a> {
     /// A phrase's votes, the cosine to the centre of its documents, and how particular those are.
     pub fn features(&self, phrase: usize) -> [f32; 4] {
         let [broad, narrow] = self.votes.get(&phrase).copied().unwrap_or_default();
-        let mut centre = self.bank.centre(phrase).to_vec();
+        let known = &self.bank.stored.phrases[phrase];
+        let mut product = dot(self.bank.centre(phrase), &self.product.0) + self.product.1;
+        let mut focus = known.focus;
         if self.own.contains(&(phrase as u32)) {
-            let others = (self.bank.stored.phrases[phrase].documents() - 1).max(1) as f32;
-            let pairs = centre.iter_mut().zip(&self.whitened);
-            pairs.for_each(|(mean, own)| *mean += (*mean - own) / others);
+            // Without the document itself, the centre is `all × centre − own × vector`.
+            let own = 1.0 / known.documents().saturating_sub(1).max(1) as f32;
+            let (all, square) = (1.0 + own, self.length.powi(2));
+            let rest = (all * focus).powi(2) - 2.0 * all * own * product + own * own * square;
+            (focus, product) = (rest.max(0.0).sqrt(), all * product - own * square);
         }
-        let [length, own_length] = [&centre, &self.whitened].map(|x| dot(x, x).sqrt().max(1e-6));
-        let cosine = dot(&centre, &self.whitened) / (length * own_length);
-        [soft_log(broad), soft_log(narrow), cosine, length]
+        let cosine = product / (focus * self.length).max(1e-6);
+        [soft_log(broad), soft_log(narrow), cosine, focus]
     }
 }
 

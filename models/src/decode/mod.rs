@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Model;
-use crate::neighbours::{Neighbourhood, Poll};
+use crate::neighbours::Poll;
 use crate::network::Tag;
 use crate::passes::TagProbabilities;
 use crate::phrase::ScoredPhrase;
@@ -27,6 +27,9 @@ const MIN_PROBABILITY: f32 = 0.01;
 /// Beyond the first few, a present phrase and an absent one must be this likely.
 const FIRST_PHRASES: usize = 5;
 const MIN_LATER_PROBABILITY: [f32; 2] = [0.25, 0.05];
+
+/// The tags of a word that was not thought worth reading.
+const UNREAD: TagProbabilities = [0.994, 0.003, 0.003];
 
 /// How phrases are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,39 +90,41 @@ pub struct Candidate {
 pub struct Reading {
     pub(crate) passage: Passage,
     pub(crate) stemmed: StemmedText,
-    /// For each word.
-    pub(crate) present: Vec<TagProbabilities>,
+    /// How many words the network read before the first gap.
+    pub(crate) lead_words: usize,
+    /// For each word, unless none with its stem was read.
+    pub(crate) present: Vec<Option<TagProbabilities>>,
     /// For each word, the probability that it is a keyword.
     pub(crate) keyword: Vec<f32>,
     /// The words that have a K-Prompt, in its order.
     pub(crate) prompted: Vec<usize>,
     /// The log probability of each class at each mask.
     pub(crate) masks: Vec<f32>,
-    pub(crate) neighbourhood: Neighbourhood,
+    pub(crate) poll: Poll,
     /// The document's vector, of length 1.
     pub vector: Vec<f32>,
 }
 
 impl Reading {
     /// The mean cosine to the nearest training documents.
-    pub fn closeness(&self, model: &Model) -> f32 {
-        self.poll(model).closeness
+    pub fn closeness(&self) -> f32 {
+        self.poll.closeness
     }
 
-    fn poll(&self, model: &Model) -> Poll {
-        self.neighbourhood.poll(&model.bank, &self.stemmed)
+    /// How far the document is of the training data's field, from 0 to 1. The ranker has seen that
+    /// field only, and would be as sure of itself in any other.
+    pub(crate) fn familiarity(&self, model: &Model) -> f32 {
+        let [none, full] = model.calibration.familiar;
+        ((self.closeness() - none) / (full - none).max(f32::EPSILON)).clamp(0.0, 1.0)
     }
 
     /// The present and the absent candidates that [`Decoding::Ranked`] chooses from.
     pub fn candidates(&self, model: &Model) -> [Vec<Candidate>; 2] {
-        self.candidates_after(&self.poll(model), model)
-    }
-
-    fn candidates_after(&self, poll: &Poll, model: &Model) -> [Vec<Candidate>; 2] {
-        [
-            present::candidates(self, poll, &model.bank),
-            absent::candidates(self, poll, model),
-        ]
+        let absent = match self.familiarity(model) > 0.0 {
+            true => absent::candidates(self, model),
+            false => Vec::new(),
+        };
+        [present::candidates(self, model), absent]
     }
 
     /// Chooses the keyphrases.
@@ -128,24 +133,12 @@ impl Reading {
             Decoding::Paper => (present::tagged(self), free::phrases(self, model)?),
             Decoding::Bank => (present::tagged(self), absent::best_fills(self, model)),
             Decoding::Ranked => {
-                let Calibration {
-                    present,
-                    absent,
-                    familiar: [none, full],
-                } = &model.calibration;
-                let poll = self.poll(model);
-                // The ranker has seen one field only, and would be as sure of itself in any other.
-                let familiarity =
-                    ((poll.closeness - none) / (full - none).max(f32::EPSILON)).clamp(0.0, 1.0);
-                let [present_candidates, absent_candidates] = self.candidates_after(&poll, model);
+                let (rankers, familiarity) = (&model.calibration, self.familiarity(model));
+                let [present, absent] = self.candidates(model);
+                let [later_present, later_absent] = MIN_LATER_PROBABILITY;
                 (
-                    rank(present_candidates, present, 1.0, MIN_LATER_PROBABILITY[0]),
-                    rank(
-                        absent_candidates,
-                        absent,
-                        familiarity,
-                        MIN_LATER_PROBABILITY[1],
-                    ),
+                    rank(present, &rankers.present, 1.0, later_present),
+                    rank(absent, &rankers.absent, familiarity, later_absent),
                 )
             }
         };
@@ -192,7 +185,12 @@ impl Reading {
 
     /// The probability that a word is part of a present keyphrase.
     fn in_phrase(&self, word: usize) -> f32 {
-        1.0 - self.present[word][Tag::Outside as usize]
+        1.0 - self.tags(word)[Tag::Outside as usize]
+    }
+
+    /// The present-keyphrase tagger's verdict on a word.
+    fn tags(&self, word: usize) -> TagProbabilities {
+        self.present[word].unwrap_or(UNREAD)
     }
 }
 
@@ -243,7 +241,6 @@ fn flag(condition: bool) -> f32 {
 /// The features that both kinds of candidate have: what the bank and the neighbours know of it.
 fn shared_features(
     reading: &Reading,
-    poll: &Poll,
     bank: &crate::bank::Bank,
     phrase: Option<usize>,
     words: usize,
@@ -252,7 +249,7 @@ fn shared_features(
     let [present, absent, occurrences] = counts
         .map_or([0; 3], |p| [p.present, p.absent, p.occurrences])
         .map(|count| count as f32);
-    let vote = poll.vote(phrase);
+    let vote = reading.poll.vote(phrase);
     [
         flag(phrase.is_some()),
         present.ln_1p(),
@@ -263,7 +260,7 @@ fn shared_features(
         soft_log(vote.shares[1]),
         vote.voters.ln_1p(),
         vote.best_cosine,
-        poll.closeness,
+        reading.closeness(),
         (reading.passage.words.len() as f32).ln_1p(),
         flag(words == 1),
         flag(words == 2),

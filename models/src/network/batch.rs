@@ -1,6 +1,8 @@
 //! The tensors that a graph is fed. Embeddings are looked up here, so that no session holds a
 //! copy of the tables.
 
+use std::fmt::Debug;
+
 use super::inference::Precision;
 use crate::prompt::Prompt;
 use crate::runtime::{Input, Inputs};
@@ -53,6 +55,35 @@ impl Table {
     }
 }
 
+/// A document's piece, with its position in a text that has more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub struct Placed {
+    pub piece: u32,
+    pub position: u32,
+}
+
+/// What a document is a list of: [`Placed`] pieces, or plain ones that follow each other.
+pub trait Token: Copy + Debug + Sync {
+    /// The token at `index` of its list.
+    fn placed(self, index: usize) -> Placed;
+}
+
+impl Token for Placed {
+    fn placed(self, _: usize) -> Placed {
+        self
+    }
+}
+
+impl Token for u32 {
+    fn placed(self, index: usize) -> Placed {
+        Placed {
+            piece: self,
+            position: index as u32,
+        }
+    }
+}
+
 /// One term of the sum that is a token's embedding.
 #[expect(missing_docs)]
 pub struct Lookup {
@@ -73,15 +104,15 @@ pub struct Lookups {
 
 impl Lookups {
     /// Documents, each padded to `length`.
-    pub fn documents(documents: &[&[u32]], length: usize) -> Self {
+    pub fn documents(documents: &[&[impl Token]], length: usize) -> Self {
         let mut lookups = Self {
             terms: Vec::new(),
             sequences: documents.len(),
             length,
         };
         for (sequence, pieces) in documents.iter().enumerate() {
-            for (position, &piece) in pieces.iter().enumerate() {
-                lookups.add_token(sequence, position, piece, 0);
+            for (index, &token) in pieces.iter().enumerate() {
+                lookups.add_token(sequence, index, token, 0);
             }
         }
         lookups
@@ -138,11 +169,12 @@ impl Lookups {
         }
     }
 
-    fn add_token(&mut self, sequence: usize, position: usize, piece: u32, segment: usize) {
-        let token = sequence * self.length + position;
+    fn add_token(&mut self, sequence: usize, index: usize, token: impl Token, segment: usize) {
+        let Placed { piece, position } = token.placed(index);
+        let token = sequence * self.length + index;
         let rows = [
             (Table::Piece, piece as usize),
-            (Table::Position, position),
+            (Table::Position, position as usize),
             (Table::Segment, segment),
         ];
         self.terms.extend(rows.map(|(table, row)| Lookup {
@@ -170,7 +202,7 @@ impl Lookups {
 /// `queries` count through the same. Every token sees the document, and a prompt token also sees
 /// the prompt up to itself.
 pub fn attention_bias(
-    documents: &[&[u32]],
+    documents: &[&[impl Token]],
     padded: usize,
     prompt: usize,
     queries: std::ops::Range<usize>,
@@ -187,7 +219,7 @@ pub fn attention_bias(
 }
 
 /// Weights that average each document's tokens among `length`.
-pub fn pooling(documents: &[&[u32]], length: usize) -> Tensor {
+pub fn pooling(documents: &[&[impl Token]], length: usize) -> Tensor {
     let mut weights = Tensor::zeros(&[documents.len(), 1, length]);
     for (row, pieces) in weights.data.chunks_mut(length).zip(documents) {
         row[..pieces.len()].fill(1.0 / pieces.len() as f32);
@@ -217,7 +249,7 @@ pub struct DocumentBatch {
 
 impl DocumentBatch {
     /// Takes one of the batches that [`batches`] forms.
-    pub fn new(documents: &[&[u32]], weights: &Weights, precision: Precision) -> Self {
+    pub fn new(documents: &[&[impl Token]], weights: &Weights, precision: Precision) -> Self {
         let length = precision.padded_length(documents[0].len());
         Self {
             embeddings: Lookups::documents(documents, length).sum(weights),

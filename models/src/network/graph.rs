@@ -5,6 +5,12 @@ use prost::Message;
 use super::onnx;
 
 const CONTRIB_DOMAIN: &str = "com.microsoft";
+/// The operators that a graph for any device may have. The CUDA provider of ONNX Runtime 1.32.0
+/// lists a kernel for each, in f32 and f16; any other would quietly run on the CPU.
+const CUDA_OPERATORS: &str = "Add Cast Concat ConstantOfShape Div Erf Exp Flatten Gather \
+    HardSigmoid Identity LayerNormalization Log LogSoftmax MatMul Max Mul Neg ReduceMean ReduceSum Relu \
+    Reshape ScatterND Shape Slice Softmax Split Sqrt Squeeze Sub Sum TopK Transpose Unsqueeze \
+    ms.BiasGelu ms.FusedMatMul ms.Gelu ms.MultiHeadAttention ms.SkipLayerNormalization";
 
 /// A tensor's element type, by ONNX's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +41,18 @@ pub enum Attribute<'a> {
 pub struct Graph {
     graph: onnx::Graph,
     values: usize,
+    is_for_cpu: bool,
 }
 
 impl Graph {
+    /// A graph that may have operators which CUDA lacks.
+    pub(super) fn for_cpu() -> Self {
+        Self {
+            is_for_cpu: true,
+            ..Self::default()
+        }
+    }
+
     fn fresh_value(&mut self) -> Value {
         self.values += 1;
         Value(format!("v{}", self.values))
@@ -128,6 +143,10 @@ impl Graph {
     }
 
     fn push(&mut self, op: &str, inputs: &[&Value], attributes: &[Attribute], outputs: &[Value]) {
+        assert!(
+            self.is_for_cpu || CUDA_OPERATORS.split(' ').any(|known| known == op),
+            "{op} is not known to have a CUDA kernel"
+        );
         let (domain, op) = op
             .strip_prefix("ms.")
             .map_or(("", op), |op| (CONTRIB_DOMAIN, op));

@@ -14,7 +14,7 @@ use super::graph::{Element, Graph, Value};
 use super::{Memory, Ops};
 use crate::backbone::Architecture;
 use crate::runtime::Device;
-use crate::weights::{Tensor, Weights};
+use crate::weights::Weights;
 
 /// Without VNNI, x86 adds pairs of u8 × i8 products in 16 bits; 7-bit weights cannot overflow that.
 const WEIGHT_LEVELS: f32 = 63.0;
@@ -50,7 +50,7 @@ impl Precision {
     pub fn fastest(device: Device) -> Self {
         match device {
             Device::Cpu => Self::Int8,
-            Device::Cuda => Self::Fp16,
+            Device::Cuda(_) => Self::Fp16,
         }
     }
 
@@ -102,7 +102,10 @@ impl<'a> Inference<'a> {
     /// Starts an empty graph.
     pub fn new(architecture: &'a Architecture, weights: &'a Weights, precision: Precision) -> Self {
         Self {
-            graph: Graph::default(),
+            graph: match precision {
+                Precision::Int8 => Graph::for_cpu(),
+                _ => Graph::default(),
+            },
             architecture,
             weights,
             precision,
@@ -136,12 +139,12 @@ impl<'a> Inference<'a> {
         super::encode(self, self.architecture.layers, &embeddings, bias.as_ref())
     }
 
-    /// `x` times a matrix of small integers, `[inputs, outputs]`, whose columns have `scales`.
+    /// `x` times a matrix of small integers, `[outputs, inputs]`, whose rows have `scales`.
     pub fn integer_product(&mut self, x: &Value, matrix: &[i8], scales: &[f32]) -> Value {
         let matrix = self.graph.constant(
             Element::I8,
             &[matrix.len() / scales.len(), scales.len()],
-            matrix,
+            &transposed(matrix, scales.len()),
         );
         if self.precision != Precision::Int8 {
             let matrix = self.graph.cast(&matrix, self.precision.element());
@@ -194,33 +197,37 @@ impl<'a> Inference<'a> {
     fn product(&mut self, x: &Value, name: &str) -> Value {
         let weight = &self.weights[&format!("{name}.weight")];
         if self.precision == Precision::Int8 {
-            let largest = |row: &[f32]| {
-                row.iter()
-                    .fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest))
-            };
-            let scales: Vec<f32> = weight
-                .rows()
-                .map(|row| largest(row) / WEIGHT_LEVELS)
-                .collect();
-            let matrix = transposed(weight, |row, x| {
-                (x / scales[row] + 0.5f32.copysign(x)) as i8
-            });
+            let (mut matrix, mut scales) = (Vec::with_capacity(weight.data.len()), Vec::new());
+            for row in weight.rows() {
+                // The bits of magnitudes order as they do, and a maximum of integers vectorises.
+                let largest = row.iter().map(|x| x.abs().to_bits()).max().unwrap_or(0);
+                let scale = f32::from_bits(largest).max(f32::MIN_POSITIVE) / WEIGHT_LEVELS;
+                matrix.extend(row.iter().map(|x| (x / scale + 0.5f32.copysign(*x)) as i8));
+                scales.push(scale);
+            }
             self.integer_product(x, &matrix, &scales)
         } else {
             let matrix = self.constant(
                 &[weight.shape[1], weight.shape[0]],
-                &transposed(weight, |_, x| x),
+                &transposed(&weight.data, weight.shape[0]),
             );
             self.graph.op("MatMul", &[x, &matrix])
         }
     }
 }
 
-fn transposed<T: Clone + Default>(matrix: &Tensor, convert: impl Fn(usize, f32) -> T) -> Vec<T> {
-    let mut result = vec![T::default(); matrix.data.len()];
-    for (row, numbers) in matrix.rows().enumerate() {
-        for (column, &number) in numbers.iter().enumerate() {
-            result[column * matrix.shape[0] + row] = convert(row, number);
+fn transposed<T: Copy + Default>(matrix: &[T], rows: usize) -> Vec<T> {
+    /// Rows that stay in the cache while their columns are read.
+    const BAND: usize = 64;
+    let (mut result, columns) = (vec![T::default(); matrix.len()], matrix.len() / rows);
+    for (band, numbers) in matrix.chunks(BAND * columns).enumerate() {
+        for (column, target) in result.chunks_mut(rows).enumerate() {
+            for (target, row) in target[band * BAND..]
+                .iter_mut()
+                .zip(numbers.chunks_exact(columns))
+            {
+                *target = row[column];
+            }
         }
     }
     result

@@ -1,5 +1,6 @@
 //! One2Seq's pass over the document.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -63,6 +64,7 @@ pub struct Encoder {
     device: Device,
     precision: Precision,
     idle: Mutex<Vec<Session>>,
+    sessions: AtomicUsize,
     /// All that decides its results, if its weights are the stock backbone's.
     identity: Option<Arc<str>>,
 }
@@ -84,6 +86,7 @@ impl Encoder {
             device,
             precision,
             idle: Mutex::default(),
+            sessions: AtomicUsize::new(0),
             identity: model.is_prefix_lm().then(|| {
                 format!(
                     "{:?} {:?} {device:?} {precision:?}",
@@ -130,7 +133,11 @@ impl Encoder {
     fn run(&self, model: &One2Seq, documents: &[&[u32]]) -> Result<Vec<Encoded>> {
         let idle = || self.idle.lock().expect("no thread panics with the lock");
         let session = idle().pop();
-        let mut session = session.map_or_else(|| Session::new(&self.onnx, self.device), Ok)?;
+        let another = || {
+            let number = self.sessions.fetch_add(1, Ordering::Relaxed);
+            Session::new(&self.onnx, self.device.of_worker(number))
+        };
+        let mut session = session.map_or_else(another, Ok)?;
         let width = model.backbone.architecture.width;
         let lengths: Vec<usize> = documents.iter().map(|pieces| pieces.len()).collect();
         let mut encoded = vec![Encoded::default(); documents.len()];

@@ -36,15 +36,15 @@ impl Generator {
         })
     }
 
-    /// Loads the graphs for one thread.
-    pub fn worker(&self) -> Result<Worker> {
+    /// Loads the graphs for the thread with this number.
+    pub fn worker(&self, number: usize) -> Result<Worker> {
         Ok(Worker {
             model: self.model.clone(),
             encoder: self.encoder.clone(),
-            decoder: self.decoder.load(self.device)?,
+            decoder: self.decoder.load(self.device.of_worker(number))?,
             hypotheses: match self.device {
                 Device::Cpu => 96,
-                Device::Cuda => 2048,
+                Device::Cuda(_) => 2048,
             },
         })
     }

@@ -1,116 +1,25 @@
-//! ONNX Runtime: devices and sessions.
+//! ONNX Runtime and its sessions.
 
 pub mod cuda_libraries;
+mod device;
 pub mod library;
+mod shrinking;
 
 use std::borrow::Cow;
-use std::path::Path;
-use std::str::FromStr;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use ort::environment::Environment;
+use ort::ep::ArenaExtendStrategy;
 use ort::logging::LogLevel;
 use ort::memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType};
 use ort::session::{SessionInputValue, SessionOutputs};
 use ort::value::{DynValue, TensorRef};
 use rustc_hash::FxHashMap;
 
-use crate::network::graph::{Element, Graph};
+pub use self::device::{Device, DeviceChoice, Gpus};
+pub(crate) use self::shrinking::Shrinking;
 use crate::weights::Tensor;
-
-/// Where a graph runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Device {
-    /// One core a session.
-    Cpu,
-    /// The first visible NVIDIA GPU.
-    Cuda,
-}
-
-impl Device {
-    /// Tokens a batch: enough to fill a GPU, or few enough to stay in a core's cache.
-    pub fn token_budget(self) -> usize {
-        match self {
-            Self::Cpu => 384,
-            Self::Cuda => 32_768,
-        }
-    }
-
-    /// How many documents to hand a worker at once, so that it can form full batches.
-    pub fn chunk_size(self) -> usize {
-        match self {
-            Self::Cpu => 48,
-            Self::Cuda => 1024,
-        }
-    }
-
-    /// How many sessions to run side by side. On a GPU, one computes while the others prepare
-    /// and decode.
-    pub fn workers(self, threads: usize) -> usize {
-        match self {
-            Self::Cpu => threads.max(1),
-            Self::Cuda => threads.clamp(1, 4),
-        }
-    }
-}
-
-/// The device that the user asks for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum DeviceChoice {
-    /// CUDA if it works, and otherwise the CPU.
-    #[default]
-    Auto,
-    /// This device, or an error.
-    Only(Device),
-}
-
-impl FromStr for DeviceChoice {
-    type Err = anyhow::Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Ok(match name {
-            "auto" => Self::Auto,
-            "cpu" => Self::Only(Device::Cpu),
-            "cuda" => Self::Only(Device::Cuda),
-            _ => bail!("expected auto, cpu or cuda"),
-        })
-    }
-}
-
-impl DeviceChoice {
-    /// Starts the runtime. Returns the device, and a description that says why it was chosen.
-    pub fn resolve(self) -> Result<(Device, String)> {
-        let description = match self {
-            Self::Only(Device::Cpu) => "cpu".to_owned(),
-            Self::Only(Device::Cuda) | Self::Auto => match probe_cuda() {
-                Ok(()) => return Ok((Device::Cuda, "cuda".to_owned())),
-                Err(reason) if self == Self::Auto => format!("cpu (no CUDA: {reason:#})"),
-                Err(reason) => return Err(reason.context("cannot use CUDA")),
-            },
-        };
-        environment(Device::Cpu)?;
-        Ok((Device::Cpu, description))
-    }
-}
-
-fn probe_cuda() -> Result<()> {
-    // Checked first, to spare a machine without a GPU the download of the GPU runtime.
-    let has_driver = [
-        "/dev/nvidiactl",
-        "/dev/dxg",
-        "C:/Windows/System32/nvcuda.dll",
-    ];
-    ensure!(
-        has_driver.iter().any(|path| Path::new(path).exists()),
-        "no NVIDIA driver was found"
-    );
-    let mut graph = Graph::default();
-    let input = graph.input("input", Element::F32, 1);
-    let output = graph.op("Relu", &[&input]);
-    graph.output("output", &output, Element::F32);
-    Session::new(&graph.into_bytes(), Device::Cuda).map(drop)
-}
 
 /// Stops ONNX Runtime's telemetry from starting at all. Without this call it is only switched
 /// off once the runtime is up, when a first event may have left.
@@ -129,7 +38,7 @@ fn environment(device: Device) -> Result<&'static Environment> {
     if let Some(environment) = *started {
         return Ok(environment);
     }
-    let path = library::locate(device == Device::Cuda)?;
+    let path = library::locate(device != Device::Cpu)?;
     let environment = ort::init_from(&path)
         .map_err(|error| anyhow!("cannot load ONNX Runtime from {}: {error}", path.display()))?
         .with_telemetry(false)
@@ -202,7 +111,7 @@ impl Outputs {
 pub struct Session(ort::session::Session, Device);
 
 impl Session {
-    /// Loads a serialised ONNX model.
+    /// Loads a serialised ONNX model, on the first of several GPUs.
     pub fn new(onnx: &[u8], device: Device) -> Result<Self> {
         let plain = |error: ort::Error<_>| anyhow!("{error}");
         let mut builder = ort::session::Session::builder(environment(device)?)?
@@ -216,8 +125,12 @@ impl Session {
             // Our graphs have this fused operator where it is the faster.
             .with_disabled_optimizers("SkipLayerNormFusion")
             .map_err(plain)?;
-        if device == Device::Cuda {
-            let provider = ort::ep::CUDA::default().build().error_on_failure();
+        if let Device::Cuda(gpus) = device {
+            let provider = ort::ep::CUDA::default()
+                .with_device_id(gpus.first())
+                // Many sessions share a GPU, so none may take twice the memory that it needs.
+                .with_arena_extend_strategy(ArenaExtendStrategy::SameAsRequested);
+            let provider = provider.build().error_on_failure();
             builder = builder
                 .with_execution_providers([provider])
                 .map_err(plain)?;
@@ -264,11 +177,14 @@ impl Session {
             }?;
         }
         for output in self.0.outputs() {
-            let place = match self.1 {
-                Device::Cuda if !read.contains(&output.name()) => AllocationDevice::CUDA,
-                _ => AllocationDevice::CPU,
+            let (place, number) = match self.1 {
+                Device::Cuda(gpus) if !read.contains(&output.name()) => {
+                    (AllocationDevice::CUDA, gpus.first())
+                }
+                _ => (AllocationDevice::CPU, 0),
             };
-            let memory = MemoryInfo::new(place, 0, AllocatorType::Device, MemoryType::Default)?;
+            let memory =
+                MemoryInfo::new(place, number, AllocatorType::Device, MemoryType::Default)?;
             binding.bind_output_to_device(output.name(), &memory)?;
         }
         Ok(self.0.run_binding(&binding)?.into())

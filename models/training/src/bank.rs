@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use kpindex_models::bank::{Numbers, Phrase, StoredBank, VECTOR_LEVELS, fingerprint};
 use kpindex_models::tokenizer::Tokenizer;
+use kpindex_models::weights::dot;
 use kpindex_models::whitening::Whitening;
 use kpindex_models::words::{self, StemmedText};
 use rayon::prelude::*;
@@ -68,7 +69,7 @@ pub(crate) fn collect(
             words,
             present,
             absent: uses.len() as u32 - present,
-            occurrences: 0,
+            ..Phrase::default()
         });
         uses.iter()
             .for_each(|(document, _)| labels[*document].items.push(number as u32));
@@ -87,13 +88,19 @@ pub(crate) fn collect(
             (stock.vector(number), fingerprint(&text), labels)
         })
         .collect();
-    Ok(StoredBank {
+    let whitening = Whitening::fit(&vectors.concat(), vectors[0].len(), SHRINKAGE)?;
+    let mut bank = StoredBank {
         phrases,
         documents,
         fingerprints,
-        whitening: Whitening::fit(&vectors.concat(), vectors[0].len(), SHRINKAGE)?.to_numbers(),
+        whitening: whitening.to_numbers(),
         ..quantise(&vectors)
-    })
+    };
+    for (phrase, documents) in bank.topics().iter().enumerate() {
+        let centre = whitening.apply(&bank.centre(documents));
+        bank.phrases[phrase].focus = dot(&centre, &centre).sqrt();
+    }
+    Ok(bank)
 }
 
 fn phrases_in(document: &LabelledDocument, numbers: &FxHashMap<&str, usize>) -> FxHashSet<usize> {
@@ -122,20 +129,17 @@ fn commonest_spelling(uses: &[(usize, &str)]) -> String {
 fn quantise(vectors: &[Vec<f32>]) -> StoredBank {
     let mut bank = StoredBank::default();
     let top = f32::from(VECTOR_LEVELS - 1);
-    let mut levels = Vec::new();
     for dimension in 0..vectors[0].len() {
         let values: Vec<f32> = vectors.iter().map(|vector| vector[dimension]).collect();
         let (mean, deviation) = crate::calibrate::mean_and_deviation(&values);
         let step = STEP * deviation;
-        let offset = mean - step * top / 2.0;
-        levels.extend(
-            values
-                .iter()
-                .map(|value| ((value - offset) / step).round().clamp(0.0, top) as u8),
-        );
-        bank.offsets.push(offset);
+        bank.offsets.push(mean - step * top / 2.0);
         bank.steps.push(step);
     }
+    let scales = bank.offsets.iter().zip(&bank.steps);
+    let levels: Vec<u8> = (vectors.iter().flatten().zip(scales.cycle()))
+        .map(|(value, (offset, step))| ((value - offset) / step).round().clamp(0.0, top) as u8)
+        .collect();
     bank.levels = levels
         .chunks(2)
         .map(|pair| pair[0] + VECTOR_LEVELS * pair.get(1).unwrap_or(&0))

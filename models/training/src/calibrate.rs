@@ -49,10 +49,7 @@ pub(crate) fn calibrate(
         });
     let (present, absent): (Vec<_>, Vec<_>) = cases.collect::<Vec<(_, _)>>().into_iter().unzip();
     let (present, absent) = rayon::join(|| fit(present.concat()), || fit(absent.concat()));
-    let mut closeness: Vec<f32> = readings
-        .iter()
-        .map(|reading| reading.closeness(model))
-        .collect();
+    let mut closeness: Vec<f32> = readings.iter().map(|reading| reading.closeness()).collect();
     closeness.sort_by(f32::total_cmp);
     let familiar =
         UNFAMILIAR_SHARES.map(|share| closeness[(share * closeness.len() as f32) as usize]);

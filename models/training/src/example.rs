@@ -2,17 +2,24 @@
 
 use anyhow::Result;
 use kpindex_models::network::Tag;
+use kpindex_models::network::batch::Placed;
 use kpindex_models::porter;
+use kpindex_models::predictor::Settings;
 use kpindex_models::prompt::{Prompt, Template};
+use kpindex_models::skim::{Excerpt, Rarity};
 use kpindex_models::tokenizer::{Passage, Tokenizer, Word};
 use kpindex_models::words::{self, StemmedText};
 use rand::Rng;
 use rand::seq::SliceRandom;
+use rustc_hash::FxHashMap;
 
 use crate::LabelledDocument;
 
 /// A document with its labels.
 pub(crate) struct Example {
+    /// What the network reads of it.
+    pub tokens: Vec<Placed>,
+    /// All of its passage.
     pub pieces: Vec<u32>,
     pub tags: Vec<WordTags>,
     /// The document's words that are part of an absent keyphrase, each stem once.
@@ -20,9 +27,9 @@ pub(crate) struct Example {
     absent: Vec<AbsentPhrase>,
 }
 
-/// Both taggers' classes for the word that begins at `piece`.
+/// Both taggers' classes for the word that begins at `token`.
 pub(crate) struct WordTags {
-    pub piece: usize,
+    pub token: usize,
     pub present: Tag,
     pub keyword: Tag,
 }
@@ -38,8 +45,14 @@ pub(crate) struct Sample {
 }
 
 impl Example {
-    pub fn new(document: &LabelledDocument, tokenizer: &Tokenizer, window: usize) -> Result<Self> {
-        let passage = tokenizer.passage(&document.title, &document.text, window)?;
+    pub fn new(
+        document: &LabelledDocument,
+        tokenizer: &Tokenizer,
+        settings: &Settings,
+        rarity: &Rarity,
+    ) -> Result<Self> {
+        let passage = tokenizer.passage(&document.title, &document.text, settings.window)?;
+        let excerpt = Excerpt::new(&passage, settings.skim, rarity);
         let stemmed = StemmedText::new(&document.title, &document.text);
         let (mut present, mut absent) = (Vec::new(), Vec::new());
         for phrase in &document.keyphrases {
@@ -58,7 +71,15 @@ impl Example {
         };
         let mut keywords: Vec<Word> = Vec::new();
         let mut tags: Vec<WordTags> = Vec::new();
-        for (word, present) in passage.words.iter().zip(present_tags(&passage, &present)) {
+        let mut present = present_tags(&passage, &present);
+        lend_tags(
+            &passage.words[excerpt.lead_words..],
+            &mut present[excerpt.lead_words..],
+        );
+        for (word, present) in passage.words.iter().zip(present) {
+            let Some(token) = excerpt.token_of(word) else {
+                continue;
+            };
             let follows_keyword = word.continues
                 && tags
                     .last()
@@ -72,12 +93,13 @@ impl Example {
                 keywords.push(word.clone());
             }
             tags.push(WordTags {
-                piece: word.pieces.start,
+                token,
                 present,
                 keyword,
             });
         }
         Ok(Self {
+            tokens: excerpt.tokens,
             pieces: passage.pieces,
             tags,
             keywords,
@@ -151,6 +173,18 @@ impl AbsentPhrase {
             .flat_map(|(_, pieces)| pieces)
             .copied()
             .collect()
+    }
+}
+
+/// Past the lead a word is read once for all its occurrences, so it takes the tag of a later one
+/// that is in a phrase.
+fn lend_tags(words: &[Word], tags: &mut [Tag]) {
+    let mut later: FxHashMap<&str, Tag> = FxHashMap::default();
+    for (word, tag) in words.iter().zip(tags).rev() {
+        match *tag {
+            Tag::Outside if word.is_content => *tag = *later.get(&*word.stem).unwrap_or(tag),
+            _ => drop(later.insert(&word.stem, *tag)),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use kpindex_models::network::MASK_HEAD;
 use kpindex_models::network::batch::Table;
 use kpindex_models::predictor::{Predictor, head_shapes};
 use kpindex_models::prompt::MaskVocabulary;
+use kpindex_models::skim::Rarity;
 use kpindex_models::weights::{Tensor, Weights};
 use rand::Rng;
 
@@ -24,6 +25,7 @@ pub(crate) fn predictor(
     backbone: Backbone,
     recipe: &Recipe,
     examples: &[Example],
+    rarity: Rarity,
 ) -> Result<Predictor> {
     let template = recipe.model.template(&backbone)?;
     let mut rng = schedule::rng(&recipe.training, 0);
@@ -70,5 +72,5 @@ pub(crate) fn predictor(
         }
         heads.insert(name, tensor);
     }
-    Predictor::new(backbone, heads, recipe.model.clone(), vocabulary)
+    Predictor::new(backbone, heads, recipe.model.clone(), vocabulary, rarity)
 }

@@ -6,8 +6,10 @@ use anyhow::{Result, ensure};
 use kpindex_models::download::{Source, sha256};
 use kpindex_models::language::Languages;
 use kpindex_models::network::inference::Precision;
-use kpindex_models::predictor::{Predictor, Settings};
+use kpindex_models::predictor::Predictor;
 use kpindex_models::runtime::Session;
+use kpindex_models::skim::Rarity;
+use kpindex_models::tokenizer::Tokenizer;
 use kpindex_models::weights::{Tensor, Weights};
 use rayon::prelude::*;
 
@@ -26,6 +28,8 @@ use crate::{Job, LabelledDocument, Monitor, bank, initialise};
 
 /// Without validation documents, one in so many of the others fits the rankers.
 const HELD_OUT: usize = 8;
+/// Enough documents to tell the levels of [`Rarity`] apart.
+const RARITY_SAMPLE: usize = 10_000;
 
 pub(crate) fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<Option<serde_json::Value>> {
     let mut recipe = job.recipe.clone();
@@ -62,17 +66,16 @@ pub(crate) fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<Option<serde
 
     let backbone = job.stock_backbone()?;
     recipe.model.template(&backbone)?;
-    let window = recipe.export.window.unwrap_or(recipe.model.window);
-    Settings {
-        window,
-        ..recipe.model.clone()
-    }
-    .template(&backbone)?;
+    recipe.exported_settings().template(&backbone)?;
     let mut identity = serde_json::to_vec(&(&backbone.checksums, &recipe.model, training, train))?;
     identity.extend(job.start_fingerprint()?.bytes());
     let checkpoints = Checkpoints::open(job.checkpoints, &sha256(&identity))?;
 
-    let label = |document| Example::new(document, &backbone.tokenizer, recipe.model.window);
+    let rarity = match &start {
+        Some(model) => model.predictor.rarity.clone(),
+        None => count_pieces(train, &backbone.tokenizer, recipe.model.window)?,
+    };
+    let label = |document| Example::new(document, &backbone.tokenizer, &recipe.model, &rarity);
     let examples: Vec<Example> = train.par_iter().map(label).collect::<Result<_>>()?;
     let stock_pass = StockPass {
         backbone: &backbone,
@@ -81,21 +84,29 @@ pub(crate) fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<Option<serde
         device: job.device,
         threads: rayon::current_num_threads(),
     };
-    let pieces: Vec<&[u32]> = examples.iter().map(|example| &example.pieces[..]).collect();
+    let tokens: Vec<&[_]> = examples.iter().map(|example| &example.tokens[..]).collect();
     let stock_folder = job.checkpoints.join("stock");
-    let stock = stock_pass.run(&pieces, &stock_folder, monitor)?;
+    let mut stock = stock_pass.run(&tokens, &stock_folder, monitor)?;
+    if recipe.model.skim.is_some() {
+        let passages: Vec<&[u32]> = examples.iter().map(|example| &example.pieces[..]).collect();
+        stock.anchors = Some(
+            stock_pass
+                .whole_vectors(&passages, &stock_folder, monitor)?
+                .into(),
+        );
+    }
     let bank = bank::collect(
         for_bank,
         &stock,
         &backbone.tokenizer,
         recipe.export.bank_min_documents,
     )?;
-    let validator = Validator::new(valid, bank, window, &stock_pass, &stock_folder, monitor)?;
+    let validator = Validator::new(valid, bank, &recipe, &stock_pass, &stock_folder, monitor)?;
 
     let (predictor, mut languages) = match start {
         Some(model) => (model.predictor, model.languages),
         None => (
-            initialise::predictor(backbone, &recipe, &examples)?,
+            initialise::predictor(backbone, &recipe, &examples, rarity)?,
             Languages::default(),
         ),
     };
@@ -111,6 +122,23 @@ pub(crate) fn train(job: &Job, monitor: &mut dyn Monitor) -> Result<Option<serde
         validator,
     };
     fit(learner, job, checkpoints, monitor)
+}
+
+fn count_pieces(
+    documents: &[LabelledDocument],
+    tokenizer: &Tokenizer,
+    window: usize,
+) -> Result<Rarity> {
+    let sample = documents
+        .par_iter()
+        .step_by(documents.len().div_ceil(RARITY_SAMPLE).max(1));
+    let pieces = sample.map(|document| {
+        Ok(tokenizer
+            .passage(&document.title, &document.text, window)?
+            .pieces)
+    });
+    let pieces: Vec<Vec<u32>> = pieces.collect::<Result<_>>()?;
+    Ok(Rarity::count(pieces.iter().map(Vec::as_slice)))
 }
 
 /// The frozen layers' output is computed before the first step, so the lessons of all epochs are

@@ -94,7 +94,9 @@ impl Objective {
         let mut embeddings = vec![(PROMPT_EMBEDDINGS, prompts)];
         embeddings.extend((frozen_layers == 0).then_some((EMBEDDINGS, documents)));
         Self {
-            graph: GradientGraph::new(ops, losses, &embeddings, |name| predictor.trains(name)),
+            graph: GradientGraph::new(ops, losses, &embeddings, |name| {
+                predictor.settings.trains(name)
+            }),
             training: training.clone(),
         }
     }
@@ -110,9 +112,9 @@ impl Objective {
     ) -> Result<Evaluation> {
         let weights = &predictor.backbone.weights;
         let samples = &micro_batch.samples;
-        let documents: Vec<&[u32]> = samples
+        let documents: Vec<&[_]> = samples
             .iter()
-            .map(|(_, example, _)| &example.pieces[..])
+            .map(|(_, example, _)| &example.tokens[..])
             .collect();
         let prompts: Vec<&Prompt> = samples
             .iter()
@@ -186,7 +188,7 @@ impl Objective {
         for (sequence, (number, example, _)) in samples.iter().enumerate() {
             for word in &example.tags {
                 let set = |target: &mut Tensor, tag: Tag, weight: f32| {
-                    let at = (sequence * length + word.piece) * TAGS + tag as usize;
+                    let at = (sequence * length + word.token) * TAGS + tag as usize;
                     target.data[at] = if tag == Tag::Outside { 1.0 } else { weight };
                 };
                 set(

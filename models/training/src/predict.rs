@@ -29,7 +29,7 @@ pub fn predict(
     let device = generators.device();
     let chunks: Vec<_> = requests.chunks(device.chunk_size()).collect();
     let count = device.workers(rayon::current_num_threads());
-    let mut workers = Workers::with(count.min(chunks.len()), || generators.worker())?;
+    let mut workers = Workers::with(count.min(chunks.len()), |_| generators.worker())?;
     let mut expansions = Vec::new();
     for chunks in chunks.chunks(CHUNKS_AT_ONCE * count) {
         for found in workers.map(chunks, |worker, chunk| worker.expand(chunk))? {

@@ -50,6 +50,7 @@ fn default_backbone() -> String {
 fn default_model() -> Settings {
     Settings {
         window: 128,
+        skim: None,
         frozen_layers: 0,
         prompt: Default::default(),
     }
@@ -267,6 +268,11 @@ impl Default for Validation {
 pub struct Export {
     /// The window at inference. By default, that of training.
     pub window: Option<usize>,
+    /// K at inference. By default, that of training.
+    pub keywords: Option<usize>,
+    /// How far the trained layers are taken back to the backbone's, from 0 to 1. Training on one
+    /// field harms the vectors of others, and half way back little of either is lost.
+    pub stock_share: f32,
     /// A keyphrase enters the bank when so many training documents have it.
     pub bank_min_documents: usize,
 }
@@ -275,6 +281,8 @@ impl Default for Export {
     fn default() -> Self {
         Self {
             window: None,
+            keywords: None,
+            stock_share: 0.0,
             bank_min_documents: 2,
         }
     }
@@ -284,6 +292,14 @@ impl Recipe {
     /// About how many words of a document fit the window.
     pub fn window_words(&self) -> usize {
         self.model.window * 2 / 3
+    }
+
+    /// The settings of the finished mask-predict model.
+    pub(crate) fn exported_settings(&self) -> Settings {
+        let mut settings = self.model.clone();
+        settings.window = self.export.window.unwrap_or(settings.window);
+        settings.prompt.keywords = self.export.keywords.unwrap_or(settings.prompt.keywords);
+        settings
     }
 
     /// Reads and checks a recipe.
@@ -362,6 +378,7 @@ impl Recipe {
                 "head_learning_rate",
                 training.head_learning_rate.unwrap_or(0.0),
             ),
+            ("stock_share", self.export.stock_share),
             ("warmup", training.warmup),
             ("weight_decay", training.weight_decay),
             ("dropout", training.dropout),

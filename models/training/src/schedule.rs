@@ -40,10 +40,7 @@ pub(crate) fn epoch<'a>(
     let samples =
         draws.map(|(number, example)| (number, example, example.sample(template, &mut rng)));
     let length = |(_, example, sample): &(_, &Example, Sample)| {
-        (
-            example.pieces.len().div_ceil(32),
-            sample.prompt.pieces.len(),
-        )
+        (example.tokens.len().div_ceil(8), sample.prompt.pieces.len())
     };
     micro_batches(samples.collect(), length, training, &mut rng)
 }

@@ -10,9 +10,10 @@ use half::slice::HalfFloatSliceExt;
 use kpindex_models::backbone::Backbone;
 use kpindex_models::download::{sha256, write_atomically};
 use kpindex_models::network::Ops;
-use kpindex_models::network::batch::{self, DocumentBatch, POOLING};
+use kpindex_models::network::batch::{self, DocumentBatch, POOLING, Token};
 use kpindex_models::network::inference::{Inference, Precision};
 use kpindex_models::runtime::{Device, Session};
+use kpindex_models::skim::COUNTED_PIECES;
 use kpindex_models::weights::{Tensor, normalised};
 use memmap2::Mmap;
 
@@ -28,6 +29,8 @@ pub(crate) struct StockOutputs {
     /// Each document's numbers within its chunk.
     places: Vec<std::ops::Range<usize>>,
     width: usize,
+    /// Outputs whose vectors take the place of these.
+    pub anchors: Option<Box<Self>>,
 }
 
 /// How the outputs are computed.
@@ -43,7 +46,7 @@ impl StockPass<'_> {
     /// Computes whatever `folder` lacks. Files are named by all that decides their content.
     pub fn run(
         &self,
-        documents: &[&[u32]],
+        documents: &[&[impl Token]],
         folder: &Path,
         monitor: &mut dyn Monitor,
     ) -> Result<StockOutputs> {
@@ -53,6 +56,7 @@ impl StockPass<'_> {
             chunks: Vec::new(),
             places: Vec::new(),
             width,
+            anchors: None,
         };
         monitor.start("running the stock backbone", "documents", documents.len());
         for chunk in documents.chunks(CHUNK) {
@@ -88,7 +92,27 @@ impl StockPass<'_> {
         Ok(stock)
     }
 
-    fn stored_tokens(&self, pieces: &[u32]) -> usize {
+    /// The vectors of whole passages, which a model that skims them learns to match.
+    pub fn whole_vectors(
+        &self,
+        passages: &[&[u32]],
+        folder: &Path,
+        monitor: &mut dyn Monitor,
+    ) -> Result<StockOutputs> {
+        let start = |pieces: &&[u32]| {
+            let end = pieces.len() - 1;
+            [&pieces[..end.min(COUNTED_PIECES - 1)], &pieces[end..]].concat()
+        };
+        let starts: Vec<Vec<u32>> = passages.iter().map(start).collect();
+        let starts: Vec<&[u32]> = starts.iter().map(Vec::as_slice).collect();
+        let vectors_only = Self {
+            frozen_layers: 0,
+            ..*self
+        };
+        vectors_only.run(&starts, folder, monitor)
+    }
+
+    fn stored_tokens(&self, pieces: &[impl Token]) -> usize {
         if self.frozen_layers == 0 {
             0
         } else {
@@ -110,7 +134,7 @@ impl StockPass<'_> {
         ops.graph.into_bytes()
     }
 
-    fn compute(&self, workers: &mut Workers, documents: &[&[u32]]) -> Result<Vec<f16>> {
+    fn compute(&self, workers: &mut Workers, documents: &[&[impl Token]]) -> Result<Vec<f16>> {
         let lengths: Vec<usize> = documents.iter().map(|pieces| pieces.len()).collect();
         let batches = batch::batches(&lengths, self.precision, self.device.token_budget());
         let results = workers.map(&batches, |session, numbers| {
@@ -134,7 +158,11 @@ impl StockPass<'_> {
             .collect())
     }
 
-    fn compute_batch(&self, session: &mut Session, documents: &[&[u32]]) -> Result<Vec<Vec<f16>>> {
+    fn compute_batch(
+        &self,
+        session: &mut Session,
+        documents: &[&[impl Token]],
+    ) -> Result<Vec<Vec<f16>>> {
         let width = self.backbone.architecture.width;
         let batch = DocumentBatch::new(documents, &self.backbone.weights, self.precision);
         let outputs = session.run(batch.inputs())?;
@@ -163,7 +191,8 @@ impl StockOutputs {
 
     /// A document's vector, of length 1.
     pub fn vector(&self, document: usize) -> Vec<f32> {
-        self.numbers(document)[..self.width].to_f32_vec()
+        let source = self.anchors.as_deref().unwrap_or(self);
+        source.numbers(document)[..self.width].to_f32_vec()
     }
 
     /// The output of the frozen layers, padded to `length` tokens.

@@ -10,12 +10,13 @@ use kpindex_models::decode::{Calibration, Decoding};
 use kpindex_models::generator::{Generator, Request};
 use kpindex_models::metrics::Scores;
 use kpindex_models::model::Model;
-use kpindex_models::predictor::Predictor;
-use kpindex_models::weights::dot;
+use kpindex_models::predictor::{Predictor, Settings};
+use kpindex_models::weights::{Weights, dot};
 use kpindex_models::words::StemmedText;
 use rayon::prelude::*;
 
 use crate::calibrate::calibrate;
+use crate::recipe::Recipe;
 use crate::stock::{StockOutputs, StockPass};
 use crate::{LabelledDocument, Monitor};
 
@@ -23,7 +24,9 @@ pub(crate) struct Validator<'a> {
     documents: &'a [LabelledDocument],
     stock: StockOutputs,
     bank: StoredBank,
-    window: usize,
+    settings: Settings,
+    /// The backbone's weights of the layers that are trained, and their share in the model's.
+    stock_layers: (Weights, f32),
     device: kpindex_models::runtime::Device,
 }
 
@@ -39,33 +42,32 @@ impl<'a> Validator<'a> {
     pub fn new(
         documents: &'a [LabelledDocument],
         bank: StoredBank,
-        window: usize,
+        recipe: &Recipe,
         pass: &StockPass,
         folder: &Path,
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
+        let settings = recipe.exported_settings();
         let pieces = |document: &LabelledDocument| {
             Ok(pass
                 .backbone
                 .tokenizer
-                .passage(&document.title, &document.text, window)?
+                .passage(&document.title, &document.text, settings.window)?
                 .pieces)
         };
         let pieces: Vec<Vec<u32>> = documents.par_iter().map(pieces).collect::<Result<_>>()?;
-        let vectors_only = StockPass {
-            frozen_layers: 0,
-            ..*pass
-        };
-        let stock = vectors_only.run(
-            &pieces.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-            folder,
-            monitor,
-        )?;
+        let pieces: Vec<&[u32]> = pieces.iter().map(Vec::as_slice).collect();
+        let stock = pass.whole_vectors(&pieces, folder, monitor)?;
+        let share = recipe.export.stock_share;
+        let trained =
+            (pass.backbone.weights.iter()).filter(|(name, _)| share > 0.0 && settings.trains(name));
+        let trained = trained.map(|(name, tensor)| (name.clone(), tensor.clone()));
         Ok(Self {
+            stock_layers: (trained.collect(), share),
             documents,
             stock,
             bank,
-            window,
+            settings,
             device: pass.device,
         })
     }
@@ -74,7 +76,15 @@ impl<'a> Validator<'a> {
     pub fn validate(&self, predictor: &Predictor, count: usize) -> Result<(Model, Report)> {
         let documents = &self.documents[..count.min(self.documents.len())];
         let mut predictor = predictor.clone();
-        predictor.settings.window = self.window;
+        predictor.settings.window = self.settings.window;
+        predictor.set_keywords(self.settings.prompt.keywords)?;
+        let (stock, share) = &self.stock_layers;
+        for (name, tensor) in &mut predictor.backbone.weights {
+            let stock = stock.get(name).map_or(&[][..], |stock| &stock.data);
+            for (weight, stock) in tensor.data.iter_mut().zip(stock) {
+                *weight += share * (stock - *weight);
+            }
+        }
         let model = Arc::new(Model::new(
             predictor,
             self.bank.clone(),
@@ -93,13 +103,16 @@ impl<'a> Validator<'a> {
             let share = requests
                 .len()
                 .div_ceil(self.device.workers(rayon::current_num_threads()));
-            let shares = requests.par_chunks(share).map(|share| {
-                let mut worker = generator.worker()?;
-                share
-                    .chunks(self.device.chunk_size())
-                    .map(|chunk| worker.read(chunk))
-                    .collect::<Result<Vec<_>>>()
-            });
+            let shares = requests
+                .par_chunks(share)
+                .enumerate()
+                .map(|(number, share)| {
+                    let mut worker = generator.worker(number)?;
+                    share
+                        .chunks(self.device.chunk_size())
+                        .map(|chunk| worker.read(chunk, Decoding::Bank))
+                        .collect::<Result<Vec<_>>>()
+                });
             shares
                 .collect::<Result<Vec<_>>>()?
                 .into_iter()

@@ -10,16 +10,15 @@ pub(crate) struct Workers<W = Session>(Vec<W>);
 
 impl Workers {
     pub fn new(onnx: &[u8], device: Device, threads: usize) -> Result<Self> {
-        Self::with(device.workers(threads), || Session::new(onnx, device))
+        Self::with(device.workers(threads), |number| {
+            Session::new(onnx, device.of_worker(number))
+        })
     }
 }
 
 impl<W: Send> Workers<W> {
-    pub fn with(count: usize, make: impl FnMut() -> Result<W>) -> Result<Self> {
-        std::iter::repeat_with(make)
-            .take(count)
-            .collect::<Result<_>>()
-            .map(Self)
+    pub fn with(count: usize, make: impl FnMut(usize) -> Result<W>) -> Result<Self> {
+        (0..count).map(make).collect::<Result<_>>().map(Self)
     }
 
     pub fn len(&self) -> usize {

@@ -27,13 +27,18 @@ pub fn expanded_corpus(
     expander: &mut dyn Expander,
     cache: &Path,
 ) -> Result<PathBuf> {
-    let corpus = Corpus::open(&collection.corpus)?.excluding(collection.exclude.as_deref())?;
+    let corpus = collection.read(&collection.corpus)?;
     let mut key = Sha256::new();
-    key.update(format!(
-        "{generator}\n{}\n",
-        expander.fingerprint(generator)?
-    ));
-    for path in corpus.files().iter().chain(&collection.exclude) {
+    let (version, one_in) = (env!("CARGO_PKG_VERSION"), collection.one_in);
+    let fingerprint = expander.fingerprint(generator)?;
+    key.update(format!("{version} {generator} {one_in:?}\n{fingerprint}\n"));
+    let judgements = one_in.map(|_| &collection.qrels);
+    for path in corpus
+        .files()
+        .iter()
+        .chain(&collection.exclude)
+        .chain(judgements)
+    {
         let bytes = File::open(path)
             .and_then(|mut file| io::copy(&mut file, &mut key))
             .with_context(|| format!("cannot read {}", path.display()))?;
@@ -89,6 +94,7 @@ mod tests {
         let collection = Collection {
             corpus: vec![corpus.clone()],
             exclude: None,
+            one_in: None,
             topics: PathBuf::new(),
             topic_fields: Vec::new(),
             qrels: PathBuf::new(),

@@ -1,13 +1,14 @@
 //! The TOML file that describes an experiment and its figures.
 
 use std::collections::{BTreeMap, HashSet};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kpindex_indexer::{KeyphraseClass, Lines, Preset, Ranking, Rm3, Source};
+use kpindex_indexer::{Corpus, KeyphraseClass, Lines, Preset, Ranking, Rm3, Shard, Source};
 use serde::Deserialize;
 
-use crate::{Metric, TopicField};
+use crate::{Metric, Qrels, TopicField};
 
 /// A table of results: a row for each index, under each ranker.
 #[derive(Clone, Debug, Deserialize)]
@@ -35,6 +36,8 @@ pub struct Collection {
     pub corpus: Vec<PathBuf>,
     /// A list of the ids of documents to leave out.
     pub exclude: Option<PathBuf>,
+    /// Keeps the judged documents and one in so many of the others, for a cheaper run.
+    pub one_in: Option<NonZeroU32>,
     /// The topics.
     pub topics: PathBuf,
     /// The parts of a TREC topic that make the query.
@@ -42,6 +45,19 @@ pub struct Collection {
     pub topic_fields: Vec<TopicField>,
     /// The judgements.
     pub qrels: PathBuf,
+}
+
+impl Collection {
+    /// Its documents, as they stand in `paths`.
+    pub(super) fn read(&self, paths: &[PathBuf]) -> Result<Corpus> {
+        let corpus = Corpus::open(paths)?.excluding(self.exclude.as_deref())?;
+        let Some(one_in) = self.one_in else {
+            return Ok(corpus);
+        };
+        let judged: HashSet<String> = Qrels::read(&self.qrels)?.documents().cloned().collect();
+        let shard: Shard = format!("0/{one_in}").parse()?;
+        Ok(corpus.keeping(move |id| shard.holds(id) || judged.contains(id)))
+    }
 }
 
 /// A way of searching. What it leaves out comes from the index's preset.

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 pub use expansions::Expander;
 pub use experiment::{Collection, Experiment, IndexConfiguration, Ranker};
-use kpindex_indexer::{BuildOptions, Corpus, Index, Searcher, Weighing, build};
+use kpindex_indexer::{BuildOptions, Index, Searcher, Weighing, build};
 use serde::Serialize;
 
 use crate::{Comparison, Evaluation, Qrels, Retrieval, Run, Test, Topic, Topics};
@@ -110,7 +110,7 @@ impl Reproduction<'_> {
                 }
             }],
         };
-        let corpus = Corpus::open(&paths)?.excluding(collection.exclude.as_deref())?;
+        let corpus = collection.read(&paths)?;
         let options = BuildOptions {
             preset: configuration.preset,
             generator: configuration.generator().unwrap_or("none").to_owned(),

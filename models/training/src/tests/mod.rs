@@ -51,7 +51,7 @@ impl Setup {
             Backbone::load(&Source::Folder(folder.path().into()), &Default::default()).unwrap();
         let recipe: Recipe = toml::from_str(&format!(
             "data = {{ train = '', valid = '' }}
-             model = {{ window = 32, frozen_layers = {frozen_layers}, prompt.keyword_hints = true }}
+             model = {{ window = 32, skim = {{ share = 0.5, least = 12 }}, frozen_layers = {frozen_layers}, prompt.keyword_hints = true }}
              training = {{ dropout = {dropout:?}, shuffles = 1 }}"
         ))
         .unwrap();
@@ -59,7 +59,8 @@ impl Setup {
             Example::new(
                 &serde_json::from_value(document).unwrap(),
                 &backbone.tokenizer,
-                32,
+                &recipe.model,
+                &Default::default(),
             )
             .unwrap()
         };
@@ -71,9 +72,10 @@ impl Setup {
             device: Device::Cpu,
             threads: 1,
         };
-        let pieces: Vec<&[u32]> = examples.iter().map(|example| &example.pieces[..]).collect();
-        let stock = pass.run(&pieces, folder.path(), &mut Silent).unwrap();
-        let mut predictor = initialise::predictor(backbone, &recipe, &examples).unwrap();
+        let tokens: Vec<&[_]> = examples.iter().map(|example| &example.tokens[..]).collect();
+        let stock = pass.run(&tokens, folder.path(), &mut Silent).unwrap();
+        let mut predictor =
+            initialise::predictor(backbone, &recipe, &examples, Default::default()).unwrap();
         // Away from the stock weights, where the anchor's gradient is 0.
         let trained = zeros(predictor.trained());
         shake(&mut predictor.backbone.weights, &trained);
@@ -234,18 +236,18 @@ fn cached_inference_computes_what_training_does_on_the_joined_sequence() {
                 .unwrap();
             let lengths: Vec<usize> = samples
                 .iter()
-                .map(|(_, example, _)| example.pieces.len())
+                .map(|(_, example, _)| example.tokens.len())
                 .collect();
             for numbers in batch::batches(&lengths, precision, 128) {
-                let documents: Vec<&[u32]> = numbers
+                let documents: Vec<&[_]> = numbers
                     .iter()
-                    .map(|&number| &samples[number].1.pieces[..])
+                    .map(|&number| &samples[number].1.tokens[..])
                     .collect();
                 let prompts: Vec<_> = numbers
                     .iter()
                     .map(|&number| &samples[number].2.prompt)
                     .collect();
-                let encoded = passes.encode(predictor, &documents).unwrap();
+                let encoded = passes.encode(predictor, documents).unwrap();
                 let filled = passes.fill(predictor, &encoded, &prompts).unwrap();
                 for (row, &number) in numbers.iter().enumerate() {
                     for (name, tags) in [
