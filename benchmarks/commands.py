@@ -1,6 +1,6 @@
 """Times each command on documents of several shapes and numbers, on one core and on all. Linux only.
 
-`--expanded` adds the commands that run no model, on a whole corpus.
+`--expanded` adds the commands that run no model, on a whole corpus and all cores.
 """
 
 import argparse
@@ -69,10 +69,10 @@ def corpus_jobs(
     yield "`build` from expansions", ["build", expanded, *index]
     yield "`search --topics`", ["search", *index, *topics, "--output", run]
     yield "`eval`", ["eval", *qrels, run]
-    yield "`tune`", ["tune", *index, *topics, *qrels]
     yield "`info`", ["info", *index]
     yield "`export`", ["export", *index, "--output", folder / "export"]
     yield "`score`", ["score", "--gold", corpus, expanded]
+    yield "`tune`", ["tune", *index, *topics, *qrels]
 
 
 def main() -> None:
@@ -86,15 +86,19 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        jobs = model_jobs(options.collection / "corpus.jsonl.gz", folder)
-        if options.expanded:
-            more = corpus_jobs(options.collection, options.expanded, folder)
-            jobs = itertools.chain(jobs, more)
-        for name, arguments in jobs:
+        corpus = options.collection / "corpus.jsonl.gz"
+        for name, arguments in model_jobs(corpus, folder):
             one, _ = timed([options.kpindex, *arguments], cores[:1])
             every, peak = timed([options.kpindex, *arguments], cores)
             figures = f"{one:.2f} | {every:.2f} | {one / every:.2f} | {peak}"
             print(f"| {name} | {figures} |", flush=True)
+        if not options.expanded:
+            return
+        for name, arguments in corpus_jobs(
+            options.collection, options.expanded, folder
+        ):
+            every, peak = timed([options.kpindex, *arguments], cores)
+            print(f"| {name} | | {every:.2f} | | {peak} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ pub struct ModelOptions {
     /// For mask-predict: ranked (the best), bank (known phrases, by the masks alone) or paper (each mask on its own)
     #[arg(long, default_value = "ranked")]
     decoding: Decoding,
-    /// For mask-predict: the share of each document that is read, up to 1; more is slower and a little better [default: the model's, 0.36 for the built-in one]
+    /// For mask-predict: the share of each document that is read, up to 1; less is faster [default: the model's, 0.36 for the built-in one]
     #[arg(long, value_name = "SHARE")]
     read: Option<f32>,
     /// For mask-predict: how many keywords get a prompt [default: the model's, 1 for the built-in one]

@@ -74,7 +74,7 @@ pub(crate) fn read_cached(
 }
 
 fn read_checked(path: &Path, checksum: Option<&str>, remedy: &str) -> Result<Mmap> {
-    // SAFETY: models and downloads are replaced by renaming, and never changed in place.
+    // SAFETY: we replace files by renaming, and a map lives only while its model is being loaded.
     let bytes = fs::File::open(path).and_then(|file| unsafe { Mmap::map(&file) });
     let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
