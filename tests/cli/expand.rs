@@ -175,9 +175,10 @@ fn a_long_document_is_read_beyond_its_start_and_an_abstract_is_not() {
         rest.to_owned(),
     ];
     scratch.write_json_lines("long", texts.map(|text| json!({"id": 1, "text": text})));
-    for generator in ["mask-predict", "one2seq"] {
+    // Mask-predict's wider windows cover all of the long one.
+    for (generator, cut) in [("mask-predict", 2), ("one2seq", 3)] {
         let printed = scratch.run(&format!("expand long --generator {generator}"));
-        assert_has(&printed.stderr, "the text of 3 documents was cut");
+        assert_has(&printed.stderr, &format!("text of {cut} documents was cut"));
         let [start, short, long, _] = &records(&printed.stdout)[..] else {
             panic!("expected four documents");
         };
