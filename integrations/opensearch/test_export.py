@@ -134,8 +134,8 @@ class ExportTest(unittest.TestCase):
 
     def test_a_pair_scores_as_in_kpindex(self) -> None:
         engine = self.load()
-        pair = self.scores(engine, "blocks of postings")["s01"]
-        apart = self.scores(engine, "postings blocks")["s01"]
+        pair = self.scores(engine, "web crawl")["s01"]
+        apart = self.scores(engine, "crawl web")["s01"]
         self.assertGreater(pair[0], apart[0] + 0.05)
         self.assert_encodes(pair[0] - apart[0], pair[1] - apart[1])
 
