@@ -125,7 +125,6 @@ pub(super) fn best_fills(reading: &Reading, model: &Model) -> Vec<ScoredPhrase> 
 
 /// The phrases that the masks or the neighbours propose.
 pub(super) fn candidates(reading: &Reading, model: &Model) -> Vec<Candidate> {
-    let poll = &reading.poll;
     let (bank, fits) = (&model.bank, Fits::new(reading, model));
     // For each stem, its best keyword probability, and its best of being in a present keyphrase.
     let mut tagged: FxHashMap<&str, [f32; 2]> = FxHashMap::default();
@@ -136,8 +135,8 @@ pub(super) fn candidates(reading: &Reading, model: &Model) -> Vec<Candidate> {
             present.max(reading.in_phrase(number)),
         );
     }
-    let company = Company::new(reading, poll, bank);
-    let mut favourites = poll.favourites(PROPOSALS.2);
+    let company = Company::new(reading, bank);
+    let mut favourites = reading.poll.favourites(PROPOSALS.2);
     favourites.extend(company.favourites(PROPOSALS.2));
     let proposals = fits.proposals(reading, model, favourites);
     let candidates = proposals.into_iter().map(|phrase| {

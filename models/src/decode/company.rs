@@ -4,7 +4,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Reading, best, soft_log};
 use crate::bank::Bank;
-use crate::neighbours::Poll;
 use crate::weights::dot;
 
 const MAX_WORDS: usize = 4;
@@ -24,7 +23,7 @@ pub(super) struct Company<'a> {
 }
 
 impl<'a> Company<'a> {
-    pub fn new(reading: &Reading, poll: &Poll, bank: &'a Bank) -> Self {
+    pub fn new(reading: &Reading, bank: &'a Bank) -> Self {
         let mut held: Vec<usize> = (reading.stemmed.runs(MAX_WORDS))
             .filter_map(|stems| bank.find(stems))
             .collect();
@@ -35,10 +34,10 @@ impl<'a> Company<'a> {
         let whitened = bank.whitening.apply(&reading.vector);
         Self {
             bank,
-            votes: votes(reading, poll, bank, &held),
+            votes: votes(reading, bank, &held),
             length: dot(&whitened, &whitened).sqrt(),
             product: bank.whitening.inner_product_with(&whitened),
-            own: (poll.itself).map_or(&[], |itself| &bank.stored.documents[itself].items),
+            own: (reading.poll.itself).map_or(&[], |itself| &bank.stored.documents[itself].items),
         }
     }
 
@@ -71,12 +70,7 @@ fn keyness(bank: &Bank, phrase: usize, count: usize) -> f32 {
     1.0 - (1.0 - bank.stored.phrases[phrase].keyness()).powi(count as i32)
 }
 
-fn votes(
-    reading: &Reading,
-    poll: &Poll,
-    bank: &Bank,
-    held: &[(usize, f32)],
-) -> FxHashMap<usize, [f32; 2]> {
+fn votes(reading: &Reading, bank: &Bank, held: &[(usize, f32)]) -> FxHashMap<usize, [f32; 2]> {
     let words: FxHashSet<&str> = reading.stemmed.runs(1).collect();
     let agreement = |&phrase: &u32| {
         let phrase = phrase as usize;
@@ -87,7 +81,7 @@ fn votes(
     };
     let mut votes: FxHashMap<usize, [f32; 2]> = FxHashMap::default();
     let mut totals = [0.0; 2];
-    for &(voter, cosine) in &poll.voters {
+    for &(voter, cosine) in &reading.poll.voters {
         let phrases = &bank.stored.documents[voter].items;
         let agreement = phrases.iter().map(agreement).sum::<f32>() / (phrases.len() as f32).sqrt();
         for (at, (sharpness, trust)) in VOTES.into_iter().enumerate() {
